@@ -1,0 +1,63 @@
+// The programs that tests start, and how to get the missing ones.
+import { delimiter, join } from "node:path";
+
+export const REDIS_SERVER = Deno.env.get("REDIS_SERVER") || "redis-server";
+
+/** Each program's package, by package manager. */
+const PACKAGES = {
+  "redis-server": { "apt-get": "redis-server", dnf: "redis", apk: "redis", brew: "redis" },
+  openssl: { "apt-get": "openssl", dnf: "openssl", apk: "openssl", brew: "openssl" },
+  curl: { "apt-get": "curl", dnf: "curl", apk: "curl", brew: "curl" },
+};
+
+const INSTALL = {
+  "apt-get": "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq",
+  dnf: "dnf install -y",
+  apk: "apk add",
+  brew: "brew install",
+};
+
+/** The full path of a program, or undefined. */
+export function which(program: string) {
+  const folders = [...(Deno.env.get("PATH") ?? "").split(delimiter), "/usr/sbin"];
+  const paths = program.includes("/") ? [program] : folders.map((folder) => join(folder, program));
+  return paths.find((path) => {
+    try {
+      return Deno.statSync(path).isFile;
+    } catch {
+      return false;
+    }
+  });
+}
+
+async function succeeds(program: string, args: string[]) {
+  return (await new Deno.Command(program, { args, stdin: "null" }).spawn().status).success;
+}
+
+/** Installs what is missing where that needs no password. Otherwise prints the command to run. */
+export async function ensurePrograms() {
+  const chosen = REDIS_SERVER !== "redis-server";
+  if (chosen && !which(REDIS_SERVER)) {
+    console.error(`REDIS_SERVER is ${REDIS_SERVER}, and there is no such program.`);
+    return false;
+  }
+  const missing = Object.keys(PACKAGES)
+    .filter((program) => !which(program) && !(chosen && program === "redis-server"));
+  if (missing.length === 0) return true;
+
+  const manager = Object.keys(INSTALL).find(which);
+  if (!manager) {
+    console.error(`The tests need these programs on the PATH: ${missing.join(", ")}`);
+    return false;
+  }
+  const command = [INSTALL[manager], ...missing.map((name) => PACKAGES[name][manager])].join(" ");
+  const needsSudo = manager !== "brew" && Deno.uid() !== 0;
+  console.error(`Installing ${missing.join(", ")} with ${manager}`);
+  const installed = needsSudo
+    ? which("sudo") && await succeeds("sudo", ["-n", "sh", "-c", command])
+    : await succeeds("sh", ["-c", command]);
+  if (installed && missing.every(which)) return true;
+  console.error(`The tests need ${missing.join(", ")}. Run this, then try again:\n`);
+  console.error(`  ${needsSudo ? `sudo sh -c '${command}'` : command}\n`);
+  return false;
+}

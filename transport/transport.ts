@@ -1,0 +1,111 @@
+import type { Matcher } from "./matcher.ts";
+import type { Gap, Update, UpdateInit } from "./update.ts";
+
+/**
+ * Carries updates from publishers to subscriptions, and keeps their history.
+ *
+ * Between gap signals, an acknowledged update reaches every matching subscription on every node,
+ * once, in one order. Whenever one may have been missed, the subscription gets a {@link Gap}.
+ */
+export interface Transport extends AsyncDisposable {
+  /**
+   * Stores an update and resolves to its ID. Rejects with a `TypeError` or `RangeError` if the
+   * update is invalid, and otherwise with a `TransportError`.
+   */
+  dispatch(update: UpdateInit, options?: DispatchOptions): Promise<string>;
+  /**
+   * Opens a subscription, which gets every update acknowledged after this resolves. Rejects with a
+   * `TransportError` while the store is away.
+   */
+  subscribe(options: SubscribeOptions): Promise<Subscription>;
+  /** Lists the subscriptions that were opened with a `presence`, on every node. */
+  getSubscribers(): Promise<SubscriberList>;
+  /** Reports whether this node can serve, without any I/O. */
+  health(): TransportHealth;
+  /** Ends every subscription, finishes the dispatches under way and lets go. Safe to repeat. */
+  close(): Promise<void>;
+}
+
+/** Options for {@link Transport.dispatch}. */
+export interface DispatchOptions {
+  /**
+   * 1 to 255 characters. For ten minutes, a repeat of the same update with the same key, on any
+   * node, stores nothing and resolves to the first one's ID. Another update with it is a `conflict`.
+   */
+  idempotencyKey?: string;
+}
+
+/** Options for {@link Transport.subscribe}. */
+export interface SubscribeOptions {
+  /** An update is delivered if one of these selects one of its topics. */
+  matchers: readonly Matcher[];
+  /**
+   * A private update is delivered only if one of these selects one of its topics, too.
+   * @default {[]}
+   */
+  grants?: readonly Matcher[];
+  /** Replay what follows this: an event ID, a subscription's `checkpoint`, or `earliest`. */
+  cursor?: string;
+  /** Makes the subscription known to every node. */
+  presence?: Presence;
+}
+
+/** A subscriber, as other nodes see it. */
+export interface SubscriberInfo {
+  /** Unique among all subscribers. */
+  readonly id: string;
+  /** Whatever the application wants to know of the subscriber. It must survive JSON. */
+  readonly data: unknown;
+}
+
+/** A subscriber, with the updates that tell others of its coming and going. */
+export interface Presence extends SubscriberInfo {
+  /** Dispatched when the subscriber is registered, and again if its record had been lost. */
+  readonly joined: readonly UpdateInit[];
+  /** Dispatched once when the subscription closes; by another node, if its own has died. */
+  readonly left: readonly UpdateInit[];
+}
+
+/** The answer of {@link Transport.getSubscribers}. */
+export interface SubscriberList {
+  /** A cursor from which every later change is replayed: the newest event's ID, or `earliest`. */
+  readonly lastEventId: string;
+  /** The subscribers, in no particular order. */
+  readonly subscribers: readonly SubscriberInfo[];
+}
+
+/** The answer of {@link Transport.health}. */
+export interface TransportHealth {
+  /** Whether updates can be dispatched and delivered. */
+  readonly ready: boolean;
+  /** Why not, if that is known. */
+  readonly error?: Error;
+  /** Milliseconds for which this node has been behind the store or cut off from it; else 0. */
+  readonly lag: number;
+}
+
+/**
+ * One subscriber's updates and gaps, in order. Read it with `for await`, which closes it on
+ * leaving, or in batches with `ready` and `take`; one reader at a time. A reader that falls behind
+ * costs bounded memory: it goes back to reading from history.
+ */
+export interface Subscription extends AsyncIterable<Update | Gap>, Disposable {
+  /**
+   * `undefined` without a cursor. It equals the cursor if the replay is whole. If not, it is the ID
+   * of the event before the first one replayed, or `earliest`, and an `announced` gap will come.
+   */
+  readonly resumedFrom: string | undefined;
+  /** False while it reads from history, which goes at the reader's pace. */
+  readonly live: boolean;
+  /** A cursor, starting with `#`, that resumes exactly after what has been taken so far. */
+  readonly checkpoint: string;
+  /** Resolves to true when there is something to take, or to false once closed. Never rejects. */
+  ready(): Promise<boolean>;
+  /**
+   * Removes and returns what is waiting, perhaps nothing. A gap is always the last item, so a
+   * reader can act on it. Subscriptions share the update objects: do not change them.
+   */
+  take(): (Update | Gap)[];
+  /** Leaves the transport and drops what is waiting. Safe to repeat. */
+  close(): void;
+}
