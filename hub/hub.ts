@@ -1,0 +1,54 @@
+import type { DispatchOptions, UpdateInit } from "../transport/mod.ts";
+import type { HubOptions } from "./options.ts";
+
+/** A Mercure hub. Mount `fetch` in any server, or pass the hub to `serveHub`. */
+export interface Hub extends AsyncDisposable {
+  /** The path of the hub's URL. */
+  readonly path: string;
+  /**
+   * Answers the hub's URL, its subscription API, its resource metadata and `/healthz`, and anything
+   * else with 404. Without `info`, proxies are not trusted and `perClient` is not enforced.
+   */
+  readonly fetch: (request: Request, info?: ConnectionInfo) => Promise<Response>;
+  /** Whether `fetch` has an answer other than 404 for a path. */
+  handles(pathname: string): boolean;
+  /**
+   * Publishes without a token, and resolves to the update's ID. Rejects with a `TypeError` or
+   * `RangeError` if Mercure 1.0 forbids the update, and otherwise with a `TransportError`.
+   */
+  publish(update: UpdateInit, options?: DispatchOptions): Promise<string>;
+  /** Reports the state of this node, without any I/O. */
+  health(): HubHealth;
+  /** Gives the metrics in Prometheus's text format, version 0.0.4. */
+  metrics(): Promise<string>;
+  /**
+   * Stops being ready, ends the streams over `drainTimeout`, and finishes the publishes under way.
+   * It leaves the transport open. Safe to repeat.
+   */
+  close(): Promise<void>;
+}
+
+/** Where a request came from. The second argument of a `Deno.serve` handler fits. */
+export interface ConnectionInfo {
+  /** The peer of the socket. */
+  readonly remoteAddr?: { readonly transport?: string; readonly hostname?: string };
+}
+
+/** The answer of {@link Hub.health}. */
+export interface HubHealth {
+  /** Whether the transport is ready and the hub is not draining. */
+  readonly ready: boolean;
+  /** Whether `close` has been called. `/healthz` fails only then. */
+  readonly draining: boolean;
+  /** Why the transport is not ready, if that is known. */
+  readonly error?: Error;
+  /** Milliseconds for which this node has been behind the store or cut off from it; else 0. */
+  readonly lag: number;
+  /** The streams that are open on this node. */
+  readonly subscribers: number;
+}
+
+/** Makes a hub. Throws a `TypeError` or `RangeError` at once if an option is wrong. */
+export function createHub(_options: HubOptions): Hub {
+  throw new Error("createHub is not built yet");
+}

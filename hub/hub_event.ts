@@ -1,0 +1,55 @@
+import type { Gap } from "../transport/mod.ts";
+
+/** Something that an operator may want in a log. No event holds a token or a query string. */
+export type HubEvent = RefusedEvent | GapEvent | DroppedEvent | HubErrorEvent;
+
+/** A request was refused, or its origin was given no CORS headers. */
+export interface RefusedEvent {
+  /** The kind of event. */
+  readonly kind: "refused";
+  /** The status that was sent; 0 if only the CORS headers were withheld. */
+  readonly status: number;
+  /**
+   * A stable word for the cause, such as `missing_token`, `expired`, `topic_not_granted` or
+   * `cors_origin`. It is `legacy_request` when a hub that takes only 1.0 gets a 0.x request.
+   */
+  readonly reason: string;
+  /** The exact cause, in a sentence. It may quote the client's text. */
+  readonly message: string;
+  /** The request's method. */
+  readonly method: string;
+  /** The request's path. */
+  readonly path: string;
+  /** The client's address, if it is known. */
+  readonly address: string | undefined;
+}
+
+/** A subscriber may have missed updates. */
+export interface GapEvent {
+  /** The kind of event. */
+  readonly kind: "gap";
+  /** The cause. */
+  readonly reason: Gap["reason"];
+  /** The client's address, if it is known. */
+  readonly address: string | undefined;
+}
+
+/** A subscriber was cut off. */
+export interface DroppedEvent {
+  /** The kind of event. */
+  readonly kind: "dropped";
+  /** It passed `maxQueuedBytes` (`slow`) or `stallTimeout` (`stalled`). */
+  readonly reason: "slow" | "stalled";
+  /** The bytes that it had not read. */
+  readonly queuedBytes: number;
+  /** The client's address, if it is known. */
+  readonly address: string | undefined;
+}
+
+/** Something failed that was not the client's fault. */
+export interface HubErrorEvent {
+  /** The kind of event. */
+  readonly kind: "error";
+  /** What was thrown. */
+  readonly error: unknown;
+}

@@ -1,0 +1,161 @@
+import type { Matcher, Transport } from "../transport/mod.ts";
+import type { AuthOptions } from "./auth/mod.ts";
+import type { HubEvent } from "./hub_event.ts";
+
+/** Options for `createHub`. Times are in milliseconds and sizes in bytes. */
+export interface HubOptions extends AuthOptions {
+  /** Carries the updates. It stays yours: close it after the hub. */
+  transport: Transport;
+  /**
+   * The path of the hub's URL, with no trailing slash.
+   * @default {"/.well-known/mercure"}
+   */
+  path?: string;
+  /**
+   * Lets subscribers without a token receive public updates.
+   * @default {false}
+   */
+  anonymous?: boolean;
+  /**
+   * Turns on subscription events and the subscription API.
+   * @default {false}
+   */
+  subscriptions?: boolean;
+  /**
+   * Sends checkpoints and gap events to every subscriber, as if each had asked with `recover=1`.
+   * @default {false}
+   */
+  recover?: boolean;
+  /**
+   * A stream is ended after 80 to 100% of this time, and its client reconnects. 0 is never.
+   * @default {600000}
+   */
+  writeTimeout?: number;
+  /**
+   * An idle stream gets a comment this often. 0 is never.
+   * @default {40000}
+   */
+  heartbeat?: number;
+  /**
+   * `close` ends each stream at a random moment within this time. 0 ends them all at once.
+   * @default {0}
+   */
+  drainTimeout?: number;
+  /**
+   * Origins that may publish with the cookie: exact, `https://*.example.com`, or `*`.
+   * @default {[]}
+   */
+  publishOrigins?: readonly string[];
+  /**
+   * Origins whose pages may read the hub's answers: exact, `https://*.example.com`, or `*`.
+   * Credentials are not allowed with `*`, nor with a wildcard that spans registrable domains.
+   * @default {[]}
+   */
+  corsOrigins?: readonly string[];
+  /**
+   * The cookie that holds the token. By default `__Secure-mercure_access_token`, and then
+   * `mercureAuthorization` if 0.x is accepted.
+   */
+  cookieName?: string;
+  /**
+   * The audience that 1.0 tokens must name, and the base of relative URL patterns. By default, the
+   * request's origin followed by `path`.
+   */
+  resourceIdentifier?: string;
+  /** The URLs or origins under which the hub may be reached. Others get 421. By default, any. */
+  publicUrls?: readonly string[];
+  /**
+   * Addresses, CIDR ranges or `private_ranges` whose `X-Forwarded-Proto`, `X-Forwarded-Host` and
+   * `X-Forwarded-For` are believed.
+   * @default {[]}
+   */
+  trustedProxies?: readonly string[];
+  /** Caps on the streams that are open on this node. One more gets 429. */
+  subscriptionLimits?: SubscriptionLimits;
+  /**
+   * The largest body of a publish or `QUERY` request. 0 is no limit.
+   * @default {1048576}
+   */
+  maxRequestBodySize?: number;
+  /**
+   * The most topics in one update: 1 to 1,000.
+   * @default {1000}
+   */
+  maxTopics?: number;
+  /** The most matchers in one request. By default 100 in 1.0, and 1,000 in 0.x. */
+  maxMatchers?: number;
+  /**
+   * The longest pattern in a subscribe request.
+   * @default {4096}
+   */
+  maxPatternLength?: number;
+  /**
+   * A live subscriber with more than this still unsent is cut off, and resumes from history.
+   * @default {1048576}
+   */
+  maxQueuedBytes?: number;
+  /**
+   * The time that a client has to send its headers, and then again its body. 0 is no limit.
+   * @default {30000}
+   */
+  requestTimeout?: number;
+  /**
+   * The time for which a subscriber may read nothing while the hub waits for it, in a replay or
+   * after its stream's end. Then it is cut off.
+   * @default {30000}
+   */
+  stallTimeout?: number;
+  /**
+   * How many compiled patterns are kept. 0 turns the cache off.
+   * @default {10000}
+   */
+  topicMatcherCache?: number;
+  /**
+   * Authorizes a request by the application's own session, before any token is looked for. Return
+   * the client's rights, `false` to refuse it, or `undefined` to go on to the token. With a hook,
+   * keys are optional. A browser's publish must come from one of `publishOrigins`.
+   */
+  authorize?: (
+    request: AuthorizationRequest,
+  ) => Authorization | false | undefined | Promise<Authorization | false | undefined>;
+  /** Hears of refusals, gaps, dropped subscribers and errors. It is not awaited. */
+  onEvent?: (event: HubEvent) => void;
+}
+
+/** Caps on open streams. 0, the default, is no cap. */
+export interface SubscriptionLimits {
+  /** For the whole node. */
+  total?: number;
+  /** For one token's subject, or one token if it has no subject. */
+  perToken?: number;
+  /** For one IPv4 address or IPv6 /64. */
+  perClient?: number;
+}
+
+/** What {@link HubOptions.authorize} is asked. */
+export interface AuthorizationRequest {
+  /** What the client wants. The subscription API counts as `subscribe`. */
+  readonly action: "publish" | "subscribe";
+  /** The request's method. */
+  readonly method: string;
+  /** The request's URL, as the client sees it. */
+  readonly url: URL;
+  /** The request's headers. */
+  readonly headers: Headers;
+  /** The client's address, if it is known. */
+  readonly address: string | undefined;
+}
+
+/** A client's rights, as {@link HubOptions.authorize} gives them. A string is a topic, or `*`. */
+export interface Authorization {
+  /** The topics that it may publish to. */
+  publish?: readonly (string | Matcher)[];
+  /** The topics whose private updates it may read. */
+  subscribe?: readonly (string | Matcher)[];
+  /** Shown in its subscription events. It must survive JSON. */
+  payload?: unknown;
+  /** Who it is, for `subscriptionLimits.perToken`. */
+  subject?: string;
+  /** When its stream must have ended, in milliseconds since 1970. */
+  expiresAt?: number;
+}
