@@ -1,0 +1,22 @@
+/**
+ * Tokens of both Mercure dialects. The first group of exports is meant for the hub's users, and the
+ * second for the hub itself.
+ *
+ * @module
+ */
+export type {
+  AuthOptions,
+  IssuerOptions,
+  JwksOptions,
+  KeyOptions,
+  StaticKeyOptions,
+} from "./auth_options.ts";
+export type { Dialect, Grants, Role, TopicMatcher } from "./grants.ts";
+export { createToken, type TokenOptions } from "./create_token.ts";
+export { type CookieOptions, createCookie } from "./create_cookie.ts";
+
+export { type Access, accessFromGrants } from "./access.ts";
+export { AUTHORIZATION_DETAIL_TYPE } from "./grants.ts";
+export { COOKIE_NAMES } from "./create_cookie.ts";
+export { TokenError, type TokenErrorCode } from "./token_error.ts";
+export { TokenVerifier, type VerifierOptions } from "./token_verifier.ts";

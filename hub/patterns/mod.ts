@@ -1,0 +1,13 @@
+/**
+ * Compiles the patterns of requests and tokens into matchers. This folder is internal to the hub.
+ *
+ * @module
+ */
+export {
+  type Pattern,
+  PatternCompiler,
+  type PatternOptions,
+  type PatternType,
+} from "./pattern_compiler.ts";
+export { PatternError } from "./pattern_error.ts";
+export { MAX_TOPIC_LENGTH } from "./_limits.ts";
