@@ -1,0 +1,5 @@
+// What later folders need of the codec, and users should not see.
+export { decodeBatches } from "./_batches.ts";
+export { decodeText, quote } from "./_text.ts";
+export { RespWriter } from "./_writer.ts";
+export { formatDouble, writeValue } from "./encode.ts";

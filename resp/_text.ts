@@ -1,0 +1,18 @@
+// `ignoreBOM` keeps a leading U+FEFF, which here is data like any other.
+const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+
+const QUOTED_BYTES = 40;
+
+export function decodeText(bytes: Uint8Array): string {
+  return decoder.decode(bytes);
+}
+
+/** The start of some bytes, safe to put in an error message. */
+export function quote(bytes: Uint8Array): string {
+  const text = String.fromCharCode(...bytes.subarray(0, QUOTED_BYTES));
+  const escaped = text.replace(/[^ -~]|["\\]/g, (character) => {
+    if ('"\\\r\n\t'.includes(character)) return JSON.stringify(character).slice(1, -1);
+    return `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`;
+  });
+  return `"${escaped}"${bytes.length > QUOTED_BYTES ? "..." : ""}`;
+}

@@ -1,0 +1,43 @@
+import { batchTransformer } from "./_batches.ts";
+import type { RespDecoderOptions } from "./decoder.ts";
+import type { RespValue } from "./values.ts";
+
+/**
+ * Turns a stream of bytes into a stream of RESP values. Input that is malformed, or that ends
+ * inside a value, fails the stream with a `RespProtocolError` after every value before it is read.
+ *
+ * @example
+ * ```ts
+ * import { RespDecoderStream } from "@respire/respire/resp";
+ * import { deepStrictEqual } from "node:assert/strict";
+ *
+ * const bytes = ReadableStream.from(["+PO", "NG\r\n"]).pipeThrough(new TextEncoderStream());
+ * const replies = bytes.pipeThrough(new RespDecoderStream());
+ * deepStrictEqual(await Array.fromAsync(replies), ["PONG"]);
+ * ```
+ */
+export class RespDecoderStream extends TransformStream<Uint8Array, RespValue> {
+  /** Throws a `RangeError` if a limit is not a whole number from 0 up. */
+  constructor(options?: RespDecoderOptions) {
+    super(batchTransformer(options));
+    // A TransformStream drops its queued values when it fails, so they wait in a stream of their own.
+    const batches = this.readable as ReadableStream<RespValue[]>;
+    Object.defineProperty(this, "readable", { value: flatten(batches) });
+  }
+}
+
+/** Asks for a batch only once the last is used up, so an error never overtakes a value. */
+function flatten(batches: ReadableStream<RespValue[]>): ReadableStream<RespValue> {
+  const reader = batches.getReader();
+  return new ReadableStream({
+    async pull(controller) {
+      while (true) {
+        const { done, value: batch } = await reader.read();
+        if (done) return controller.close();
+        for (const value of batch) controller.enqueue(value);
+        if (batch.length > 0) return;
+      }
+    },
+    cancel: (reason) => reader.cancel(reason),
+  }, { highWaterMark: 0 });
+}
