@@ -1,6 +1,6 @@
-import type { Matcher } from "../../transport/matcher.ts";
+import { type Matcher, matches } from "../../transport/matcher.ts";
 import type { Pattern, PatternCompiler } from "../patterns/mod.ts";
-import type { Dialect, Grants, TopicMatcher } from "./grants.ts";
+import { checkGrants, type Dialect, type Grants, toPatterns } from "./grants.ts";
 
 /** What a token or an application lets a client do. Requests with the same token share one. */
 export interface Access {
@@ -15,23 +15,77 @@ export interface Access {
   readonly dialect: Dialect;
 }
 
-/** Compiles an application's grants, with the hub's URL as base. Rejects with a `PatternError`. */
+/** Actions on some topics: a 1.0 token's authorization detail, or one list of a 0.x token. */
+export interface Rule {
+  publish?: boolean;
+  subscribe?: boolean;
+  patterns: readonly Pattern[];
+  payload?: unknown;
+}
+
+/** All that a token or an application says of a client, before its patterns are compiled. */
+export interface Terms extends Pick<Access, "expiresAt" | "subject" | "dialect"> {
+  rules: readonly Rule[];
+  /** The payload of every subscription that no rule selects. */
+  payload?: unknown;
+}
+
+/**
+ * Compiles an application's grants, with the hub's URL as base. Rejects with a `TypeError` if they
+ * have the wrong shape, or with a `PatternError`.
+ */
 export async function accessFromGrants(
   grants: Grants,
   patterns: PatternCompiler,
   base: string,
 ): Promise<Access> {
-  return {
-    publish: await patterns.compile((grants.publish ?? []).map(toPattern), base),
-    subscribe: await patterns.compile((grants.subscribe ?? []).map(toPattern), base),
-    payload: () => grants.payload,
+  checkGrants(grants);
+  const terms: Terms = {
+    rules: [
+      { publish: true, patterns: toPatterns(grants.publish, "exact") },
+      { subscribe: true, patterns: toPatterns(grants.subscribe, "exact") },
+    ],
+    payload: grants.payload,
     expiresAt: grants.expiresAt?.getTime(),
     subject: grants.subject,
     dialect: "1.0",
   };
+  return await compileAccess(terms, patterns, base);
 }
 
-function toPattern(topic: TopicMatcher): Pattern {
-  if (typeof topic === "string") return { type: "exact", pattern: topic };
-  return { type: topic.matchType ?? "exact", pattern: topic.match };
+/** Compiles terms, all under one cost budget. Rejects with a `PatternError`. */
+export async function compileAccess(
+  terms: Terms,
+  patterns: PatternCompiler,
+  base: string,
+): Promise<Access> {
+  const { rules, payload: fallback, expiresAt, subject, dialect } = terms;
+  const compiled = await patterns.compile(rules.flatMap((rule) => rule.patterns), base);
+  let next = 0;
+  const granted = rules.map(({ publish, subscribe, payload, patterns }) => (
+    { publish, subscribe, payload, matchers: compiled.slice(next, next += patterns.length) }
+  ));
+  const subscribing = granted.filter((rule) => rule.subscribe);
+  return {
+    publish: granted.flatMap((rule) => rule.publish ? rule.matchers : []),
+    subscribe: subscribing.flatMap((rule) => rule.matchers),
+    payload: payloadLookup(subscribing, fallback),
+    expiresAt,
+    subject,
+    dialect,
+  };
+}
+
+function payloadLookup(
+  rules: { matchers: Matcher[]; payload: unknown }[],
+  fallback: unknown,
+): Access["payload"] {
+  // The first rule that selects a subscription decides, even if it has no payload.
+  rules = rules.slice(0, rules.findLastIndex((rule) => rule.payload !== undefined) + 1);
+  return (pattern) => {
+    const rule = rules.find(({ matchers }) =>
+      matchers.some((matcher) => matcher.pattern === pattern || matches(matcher, pattern))
+    );
+    return rule ? rule.payload : fallback;
+  };
 }

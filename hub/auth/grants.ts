@@ -1,3 +1,5 @@
+import type { Pattern, PatternType } from "../patterns/mod.ts";
+
 /** The `type` of Mercure's entries in a token's `authorization_details`. */
 export const AUTHORIZATION_DETAIL_TYPE = "https://mercure.rocks/authorization-detail";
 
@@ -30,4 +32,34 @@ export interface Grants {
   subject?: string;
   /** When the grants end, and the hub closes the client's streams. */
   expiresAt?: Date;
+}
+
+/** Throws a `TypeError` at grants that untyped code got wrong, rather than grant something else. */
+export function checkGrants(grants: Grants): void {
+  const isMatcher = (topic: TopicMatcher) =>
+    typeof topic === "string" || typeof topic?.match === "string";
+  for (const action of ["publish", "subscribe"] as const) {
+    const topics = grants[action] ?? [];
+    if (!Array.isArray(topics) || !topics.every(isMatcher)) {
+      throw new TypeError(
+        `The grants' ${action} must be an array of strings or { match, matchType }`,
+      );
+    }
+  }
+  const { expiresAt } = grants;
+  if (expiresAt !== undefined && !(expiresAt instanceof Date && expiresAt.getTime() >= 0)) {
+    throw new TypeError("The grants' expiresAt must be a valid Date");
+  }
+}
+
+/** The patterns of a list of grants, where a bare string has the type `stringType`. */
+export function toPatterns(
+  topics: readonly TopicMatcher[] | undefined,
+  stringType: PatternType,
+): Pattern[] {
+  return (topics ?? []).map((topic) =>
+    typeof topic === "string"
+      ? { type: stringType, pattern: topic }
+      : { type: topic.matchType ?? "exact", pattern: topic.match }
+  );
 }

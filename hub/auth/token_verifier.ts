@@ -1,8 +1,21 @@
-import type { PatternCompiler } from "../patterns/mod.ts";
-import type { Access } from "./access.ts";
+import { BoundedCache, type PatternCompiler, PatternError } from "../patterns/mod.ts";
+import { checkStructure, decodeToken, type JsonObject, quote } from "./_decode_token.ts";
+import { Keyring } from "./_keyring.ts";
+import {
+  dialectOf,
+  invalid,
+  isAccessToken,
+  legacyClaim,
+  readDetails,
+  readLegacyClaim,
+} from "./_read_grants.ts";
+import { type Access, compileAccess } from "./access.ts";
 import type { AuthOptions } from "./auth_options.ts";
 import type { Role } from "./grants.ts";
 import { TokenError } from "./token_error.ts";
+
+/** Characters of verified tokens to remember for each role: some 10,000 typical ones. */
+const CACHE_CAPACITY = 4 * 1024 * 1024;
 
 /** Limits of a {@linkcode TokenVerifier}. */
 export interface VerifierOptions {
@@ -12,19 +25,45 @@ export interface VerifierOptions {
   maxLegacyMatchers?: number;
 }
 
+interface Verified {
+  access: Access;
+  audience: string;
+  base: string;
+  /** When the token must be verified again, in milliseconds since the epoch. */
+  until: number;
+}
+
 /** Turns tokens into {@linkcode Access}. It holds no timer or socket, so it needs no closing. */
 export class TokenVerifier {
   /** The oldest protocol version accepted, given or implied; `undefined` is strict 1.0. */
   readonly compatibility: 7 | 8 | undefined;
+  readonly #keyring: Keyring;
+  readonly #patterns: PatternCompiler;
+  readonly #maxMatchers: number;
+  readonly #maxLegacyMatchers: number;
+  readonly #verified: Record<Role, BoundedCache<Verified>> = {
+    publisher: new BoundedCache(CACHE_CAPACITY, (token) => token.length),
+    subscriber: new BoundedCache(CACHE_CAPACITY, (token) => token.length),
+  };
 
   /** Checks every key. Throws a `TypeError` that names the faulty one and shows no secret. */
-  constructor(auth: AuthOptions, _patterns: PatternCompiler, _options: VerifierOptions = {}) {
-    this.compatibility = auth.compatibility ?? (auth.publisher || auth.subscriber ? 8 : undefined);
+  constructor(auth: AuthOptions, patterns: PatternCompiler, options: VerifierOptions = {}) {
+    if (![undefined, 7, 8].includes(auth.compatibility)) {
+      throw new TypeError(
+        `The protocol's compatibility is 7 or 8, not ${quote(auth.compatibility)}`,
+      );
+    }
+    this.compatibility = auth.compatibility ??
+      (auth.publisher !== undefined || auth.subscriber !== undefined ? 8 : undefined);
+    this.#keyring = new Keyring(auth, this.compatibility === undefined);
+    this.#patterns = patterns;
+    this.#maxMatchers = options.maxMatchers ?? 100;
+    this.#maxLegacyMatchers = options.maxLegacyMatchers ?? 1000;
   }
 
   /** Whether any key verifies the role's tokens. */
-  hasKey(_role: Role): boolean {
-    return false;
+  hasKey(role: Role): boolean {
+    return this.#keyring.has(role);
   }
 
   /**
@@ -32,11 +71,128 @@ export class TokenVerifier {
    * A token seen before is answered at once. Never throws; rejects with a {@linkcode TokenError}.
    */
   verify(
-    _token: string,
-    _role: Role,
+    token: string,
+    role: Role,
     audience: string,
-    _base: string = audience,
+    base: string = audience,
   ): Access | Promise<Access> {
-    return Promise.reject(new TokenError("no_key", "Tokens are not ready"));
+    const known = this.#verified[role].get(token);
+    if (known?.audience === audience && known.base === base && Date.now() < known.until) {
+      return known.access;
+    }
+    return this.#verify(token, role, audience, base);
   }
+
+  async #verify(token: string, role: Role, audience: string, base: string): Promise<Access> {
+    const { header, claims, json } = decodeToken(token);
+    const strict = this.compatibility === undefined;
+    if (strict) checkType(header, claims);
+    const trustFor = await this.#checkSignature(token, header, claims, role);
+    const expiresAt = checkDates(claims, strict);
+    if (strict) checkAudience(claims, audience);
+    checkStructure(json);
+
+    const dialect = strict ? "1.0" : dialectOf(header, claims);
+    const grants = dialect === "1.0"
+      ? { rules: readDetails(claims, this.#maxMatchers) }
+      : readLegacyClaim(claims, this.#maxLegacyMatchers);
+    // PHP applications often write a numeric user ID.
+    const subject = ["string", "number"].includes(typeof claims.sub)
+      ? String(claims.sub)
+      : undefined;
+    let access: Access;
+    try {
+      access = await compileAccess(
+        { ...grants, expiresAt, subject, dialect },
+        this.#patterns,
+        base,
+      );
+    } catch (cause) {
+      if (!(cause instanceof PatternError)) throw cause;
+      throw new TokenError("invalid_claim", `The token's topics are refused. ${cause.message}`, {
+        cause,
+      });
+    }
+    const until = Math.min(expiresAt ?? Infinity, Date.now() + trustFor);
+    this.#verified[role].set(token, { access, audience, base, until });
+    return access;
+  }
+
+  /** Returns for how many milliseconds the signature may be trusted. */
+  async #checkSignature(
+    token: string,
+    header: JsonObject,
+    claims: JsonObject,
+    role: Role,
+  ): Promise<number> {
+    const keys = this.#keyring.select(claims.iss, role);
+    if (!keys.algorithms.includes(header.alg as string)) {
+      throw new TokenError(
+        "wrong_algorithm",
+        `Wrong algorithm: the token's alg is ${quote(header.alg)}, and the ${role} key takes ${
+          keys.algorithms.join(", ")
+        }`,
+      );
+    }
+    // The one extension that jose knows, `b64`, would sign other bytes than the claims read here.
+    if (header.crit !== undefined) {
+      throw new TokenError(
+        "malformed",
+        `The token's header needs the extensions ${quote(header.crit)}`,
+      );
+    }
+    if (await keys.signed(token, header)) return keys.trustFor;
+    const kid = header.kid === undefined ? "" : ` (its kid is ${quote(header.kid)})`;
+    throw new TokenError(
+      "wrong_key",
+      `Wrong key: the token's signature does not match the hub's ${role} key${kid}`,
+    );
+  }
+}
+
+function checkType(header: JsonObject, claims: JsonObject): void {
+  if (isAccessToken(header)) return;
+  const hint = legacyClaim(claims) === undefined
+    ? ""
+    : ": to accept this 0.x token, add protocol_version_compatibility 8";
+  throw new TokenError(
+    "wrong_type",
+    `Wrong type: the token's typ is ${quote(header.typ)}, and must be "at+jwt"${hint}`,
+  );
+}
+
+function checkAudience({ aud }: JsonObject, audience: string): void {
+  if (Array.isArray(aud) ? aud.includes(audience) : aud === audience) return;
+  throw new TokenError(
+    "wrong_audience",
+    `Wrong audience: the token's aud is ${quote(aud)}, and this hub is ${quote(audience)}`,
+  );
+}
+
+/** Returns when the token expires, in milliseconds since the epoch. */
+function checkDates(claims: JsonObject, mustExpire: boolean): number | undefined {
+  const now = Date.now();
+  const expiresAt = readDate(claims, "exp", mustExpire);
+  if (expiresAt !== undefined && now >= expiresAt) {
+    throw new TokenError("expired", `The token expired at ${showDate(expiresAt)}`);
+  }
+  const startsAt = readDate(claims, "nbf", false);
+  if (startsAt !== undefined && now < startsAt) {
+    throw new TokenError("not_yet_valid", `The token is not valid before ${showDate(startsAt)}`);
+  }
+  return expiresAt;
+}
+
+function readDate(claims: JsonObject, name: string, required: boolean): number | undefined {
+  const seconds = claims[name] ?? undefined;
+  if (seconds === undefined && !required) return undefined;
+  if (typeof seconds !== "number") {
+    throw invalid(name, seconds, "a number of seconds, without quotes");
+  }
+  // Clamped to what a `Date` can hold. Symfony's dates have a fraction.
+  return Math.floor(Math.max(-8.64e15, Math.min(seconds * 1000, 8.64e15)));
+}
+
+function showDate(time: number): string {
+  return new Date(time).toISOString();
 }

@@ -11,3 +11,4 @@ export {
 } from "./pattern_compiler.ts";
 export { PatternError } from "./pattern_error.ts";
 export { MAX_TOPIC_LENGTH } from "./_limits.ts";
+export { BoundedCache } from "./bounded_cache.ts";

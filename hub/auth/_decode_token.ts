@@ -1,0 +1,97 @@
+import { base64url } from "jose";
+import { TokenError } from "./token_error.ts";
+
+const MAX_TOKEN_LENGTH = 1024 * 1024;
+/** Payloads are serialized again, by a recursive function. */
+const MAX_DEPTH = 64;
+const MAX_QUOTED_LENGTH = 200;
+const COMPACT_JWS = /^([\w-]+)\.([\w-]+)\.[\w-]*$/;
+const JSON_STRUCTURE = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}[\]]/g;
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+export type JsonObject = Record<string, unknown>;
+
+/** A token as it reads. Nothing in it is to be trusted before its signature is checked. */
+export interface DecodedToken {
+  header: JsonObject;
+  claims: JsonObject;
+  /** The claims as they were written. */
+  json: string;
+}
+
+/** Splits a JWT into its header and claims. Throws a {@linkcode TokenError}. */
+export function decodeToken(token: string): DecodedToken {
+  if (token.length > MAX_TOKEN_LENGTH) {
+    throw new TokenError(
+      "over_limit",
+      `The token has ${token.length} characters, and the limit is ${MAX_TOKEN_LENGTH}`,
+    );
+  }
+  const parts = COMPACT_JWS.exec(token);
+  if (!parts) {
+    throw new TokenError(
+      "malformed",
+      "The token is not a signed JWT: three base64url parts joined by dots",
+    );
+  }
+  const [header] = decodePart(parts[1], "header");
+  const [claims, json] = decodePart(parts[2], "claims set");
+  return { header, claims, json };
+}
+
+function decodePart(part: string, name: string): [JsonObject, string] {
+  try {
+    const json = utf8.decode(base64url.decode(part));
+    const value = JSON.parse(json);
+    if (isObject(value)) return [value, json];
+  } catch {
+    // The parser's message would quote the token.
+  }
+  throw new TokenError("malformed", `The token's ${name} is not a JSON object in UTF-8`);
+}
+
+/**
+ * Refuses claims that nest too deep, and `authorization_details` with a repeated member, of which
+ * `JSON.parse` keeps the last where the issuer may have checked the first.
+ */
+export function checkStructure(json: string): void {
+  const open: Set<string>[] = [];
+  let inDetails = false;
+  for (const [text, string, colon] of json.matchAll(JSON_STRUCTURE)) {
+    if (text === "{" || text === "[") {
+      if (open.push(new Set()) > MAX_DEPTH) {
+        throw new TokenError("over_limit", `The token's claims nest more than ${MAX_DEPTH} deep`);
+      }
+    } else if (string === undefined) {
+      open.pop();
+    } else if (colon) {
+      const name: string = JSON.parse(string);
+      if (open.length === 1) inDetails = name === "authorization_details";
+      if (!inDetails) continue;
+      const names = open.at(-1)!;
+      if (names.has(name)) {
+        throw new TokenError(
+          "invalid_claim",
+          `The token's authorization_details repeats the member ${quote(name)}`,
+        );
+      }
+      names.add(name);
+    }
+  }
+}
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** Shows a value from a token in a message: on one line, of bounded length. */
+export function quote(value: unknown): string {
+  if (value === undefined) return "missing";
+  // Only one level is shown: the value may nest deeper than `JSON.stringify` can go.
+  const json = JSON.stringify(
+    value,
+    (key, member) => key && typeof member === "object" && member ? "…" : member,
+  );
+  const shown = json.length > MAX_QUOTED_LENGTH ? `${json.slice(0, MAX_QUOTED_LENGTH)}…` : json;
+  return shown.replace(/[\p{Cc}\p{Cf}]/gu, (char) => `\\u{${char.codePointAt(0)!.toString(16)}}`);
+}
