@@ -1,0 +1,120 @@
+import { Pacer } from "./_pacer.ts";
+import { type Mark, ORIGIN } from "./_position.ts";
+import { type Entry, type Page, Run } from "./_run.ts";
+import { SubscriptionIndex } from "./_subscription_index.ts";
+import type { Matcher } from "./matcher.ts";
+
+/** What the store held at one instant, which the feed has reached since. */
+export interface Extent {
+  readonly epoch: string;
+  /** The oldest entry's position; missing if nothing is kept. */
+  readonly first: string | undefined;
+  /** The last position that was given out, kept or not. */
+  readonly last: string;
+  /** Where the event ID that was asked for stands. */
+  readonly found: Mark | undefined;
+}
+
+/** The history that is no longer in the feed's tail. Calls reject while the store is away. */
+export interface Archive {
+  locate(id: string | undefined): Promise<Extent>;
+  pageAfter(position: string): Promise<Page>;
+  pageUpTo(position: string): Promise<Page>;
+}
+
+/** A subscription, as the feed sees it. */
+export interface Listener {
+  readonly matchers: readonly Matcher[];
+  /** Hands over a matching entry, perhaps several times in a row. */
+  offer(entry: Entry): void;
+  /** Warns that what comes next does not follow on from the feed's present mark. */
+  detach(): void;
+  close(): void;
+}
+
+export interface FeedOptions {
+  /** The most entries and bytes that the tail keeps. */
+  readonly tailLength: number;
+  readonly tailSize: number;
+  /** The most entries that one replay may be owed, or read from the archive. */
+  readonly historyLimit: number;
+  readonly onEvict?: (entry: Entry) => void;
+}
+
+/**
+ * One node's view of the history: how far it has come, the latest entries, and who listens. It only
+ * passes on entries that follow each other. At a break it detaches every listener, and each finds
+ * the gap for itself as it reads its way back from its own mark.
+ */
+export class Feed implements Mark {
+  /** Empty until the first `enter`. */
+  epoch = "";
+  /** The last position before this epoch. Later ones from an older epoch were lost. */
+  epochStart: string = ORIGIN;
+  position: string = ORIGIN;
+  /** Ends at `position`, and has no break in it. */
+  tail: Run = new Run({ after: ORIGIN, entries: [] });
+  readonly pacer: Pacer = new Pacer();
+  readonly historyLimit: number;
+  readonly #options: FeedOptions;
+  readonly #listeners = new Set<Listener>();
+  readonly #index = new SubscriptionIndex<Listener>();
+
+  constructor(options: FeedOptions) {
+    this.#options = options;
+    this.historyLimit = options.historyLimit;
+  }
+
+  add(listener: Listener): void {
+    this.#listeners.add(listener);
+    this.#index.add(listener, listener.matchers);
+  }
+
+  delete(listener: Listener): void {
+    this.#listeners.delete(listener);
+    this.#index.delete(listener, listener.matchers);
+  }
+
+  /** Delivers the next entry that the store has. */
+  append(entry: Entry): void {
+    if (entry.epoch !== undefined && entry.epoch !== this.epoch) {
+      this.enter(entry.epoch, this.position);
+    }
+    if (entry.prev !== this.position) {
+      this.skipTo(entry.prev);
+    }
+    this.position = entry.position;
+    this.#keep(entry);
+    if (!entry.update) return;
+    for (const group of this.#index.find(entry.update.topics)) {
+      for (const listener of group) listener.offer(entry);
+    }
+  }
+
+  /** Moves to the start of another epoch, which may lie behind the feed's position. */
+  enter(epoch: string, start: string): void {
+    this.skipTo(start);
+    this.epoch = epoch;
+    this.epochStart = start;
+  }
+
+  /** Moves to a position without delivering what lies between. */
+  skipTo(position: string): void {
+    for (const listener of this.#listeners) listener.detach();
+    this.position = position;
+    this.tail = new Run({ after: position, entries: [] });
+  }
+
+  close(): void {
+    for (const listener of this.#listeners) listener.close();
+  }
+
+  #keep(entry: Entry): void {
+    const { tailLength, tailSize, onEvict } = this.#options;
+    this.tail.push(entry);
+    while (this.tail.length > tailLength || this.tail.size > tailSize) {
+      const evicted = this.tail.shift();
+      onEvict?.(evicted);
+    }
+  }
+}

@@ -1,0 +1,234 @@
+import type { Archive, Feed, Listener } from "./_feed.ts";
+import { formatCheckpoint, isAfter, type Mark } from "./_position.ts";
+import type { ReplayPlan } from "./_replay_plan.ts";
+import type { Entry, Page } from "./_run.ts";
+import { type Matcher, matches } from "./matcher.ts";
+import type { SubscribeOptions, Subscription } from "./transport.ts";
+import type { Gap, Update } from "./update.ts";
+
+/** Past either of these, a live subscription stops queueing and later reads on from history. */
+const MAX_QUEUE_LENGTH = 10_000;
+const MAX_QUEUE_SIZE = 4 * 1024 * 1024;
+/** How much a replay gathers for one `take`. */
+const REPLAY_BATCH_SIZE = 256 * 1024;
+const RETRY_MS = 250;
+/** Stands in for a checkpoint until an opening gap is taken: resuming from it is a gap again. */
+const UNKNOWN_CHECKPOINT = "#unknown";
+
+export interface SubscriptionSource {
+  readonly feed: Feed;
+  readonly archive: Archive;
+  readonly onClose?: () => void;
+}
+
+function selects(matchers: readonly Matcher[], { topics }: Update): boolean {
+  return matchers.some((matcher) => topics.some((topic) => matches(matcher, topic)));
+}
+
+/**
+ * A reader of the history with its own mark. While it is level with the feed, the feed hands it
+ * entries. Otherwise it reads pages until it is level again, so the switch needs no held-back queue
+ * and can neither skip nor repeat.
+ */
+export class FeedSubscription implements Subscription, Listener {
+  readonly matchers: readonly Matcher[];
+  readonly resumedFrom: string | undefined;
+  readonly #grants: readonly Matcher[];
+  readonly #source: SubscriptionSource;
+  readonly #announcedUpTo: Mark | undefined;
+  #state: "live" | "behind" | "reading" | "closed" = "behind";
+  /** How far it has looked, matching or not. Missing before an opening gap; the feed's if live. */
+  #mark: Mark | undefined;
+  /** Matching entries of `#mark`'s epoch, with no gap among them. */
+  #queue: Entry[] = [];
+  #queueSize = 0;
+  /** The gap that follows the queue, and where reading goes on once it is taken. */
+  #gap: { signal: Gap; next: Mark } | undefined;
+  /** Entries read from the archive since it was last live. */
+  #archiveReads = 0;
+  #waiter: PromiseWithResolvers<boolean> | undefined;
+  #retry: ReturnType<typeof setTimeout> | undefined;
+
+  constructor(source: SubscriptionSource, options: SubscribeOptions, plan: ReplayPlan) {
+    this.matchers = [...options.matchers];
+    this.resumedFrom = plan.resumedFrom;
+    this.#grants = [...options.grants ?? []];
+    this.#source = source;
+    this.#announcedUpTo = plan.announcedUpTo;
+    source.feed.add(this);
+    if (plan.gap) {
+      this.#gap = { signal: { kind: "gap", reason: plan.gap, announced: true }, next: plan.start };
+    } else {
+      this.#moveTo(plan.start);
+    }
+  }
+
+  get live(): boolean {
+    return this.#state === "live";
+  }
+
+  get checkpoint(): string {
+    if (!this.#mark) return UNKNOWN_CHECKPOINT;
+    const { epoch, position } = this.#mark;
+    return formatCheckpoint({ epoch, position: this.#queue[0]?.prev ?? position });
+  }
+
+  ready(): Promise<boolean> {
+    if (this.#state === "closed") return Promise.resolve(false);
+    if (this.#queue.length > 0 || this.#gap) return Promise.resolve(true);
+    this.#waiter ??= Promise.withResolvers();
+    if (this.#state === "behind") this.#read();
+    return this.#waiter.promise;
+  }
+
+  take(): (Update | Gap)[] {
+    if (this.#state === "closed") return [];
+    const items: (Update | Gap)[] = this.#queue.map((entry) => entry.update!);
+    this.#queue = [];
+    this.#queueSize = 0;
+    if (this.#gap) items.push(this.#takeGap());
+    return items;
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Update | Gap> {
+    try {
+      // One at a time, so that the checkpoint never runs ahead of what the loop has seen.
+      while (await this.ready() && this.#state !== "closed") {
+        const entry = this.#queue.shift();
+        this.#queueSize -= entry?.size ?? 0;
+        yield entry?.update ?? this.#takeGap();
+      }
+    } finally {
+      this.close();
+    }
+  }
+
+  offer(entry: Entry): void {
+    if (this.#state !== "live") return;
+    const { length } = this.#queue;
+    if ((length > 0 && this.#queue[length - 1] === entry) || !this.#enqueue(entry)) return;
+    this.#wake(true);
+    if (length >= MAX_QUEUE_LENGTH || this.#queueSize > MAX_QUEUE_SIZE) this.detach();
+  }
+
+  detach(): void {
+    if (this.#state !== "live") return;
+    const { epoch, position } = this.#source.feed;
+    this.#mark = { epoch, position };
+    this.#state = "behind";
+    if (this.#waiter) this.#read();
+  }
+
+  close(): void {
+    if (this.#state === "closed") return;
+    // The checkpoint outlives the queue, so that a reader can still save it.
+    this.#mark &&= {
+      epoch: this.#mark.epoch,
+      position: this.#queue[0]?.prev ?? this.#mark.position,
+    };
+    this.#state = "closed";
+    this.#queue = [];
+    clearTimeout(this.#retry);
+    this.#source.feed.delete(this);
+    this.#wake(false);
+    this.#source.onClose?.();
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
+  }
+
+  #wake(open: boolean): void {
+    this.#waiter?.resolve(open);
+    this.#waiter = undefined;
+  }
+
+  #enqueue(entry: Entry): boolean {
+    if (entry.update!.private && !selects(this.#grants, entry.update!)) return false;
+    this.#queue.push(entry);
+    this.#queueSize += entry.size;
+    return true;
+  }
+
+  #takeGap(): Gap {
+    const { signal, next } = this.#gap!;
+    this.#gap = undefined;
+    this.#moveTo(next);
+    return signal;
+  }
+
+  #moveTo(mark: Mark): void {
+    const { feed } = this.#source;
+    this.#mark = mark;
+    if (mark.epoch !== feed.epoch || mark.position !== feed.position) return;
+    this.#mark = feed;
+    this.#state = "live";
+    this.#archiveReads = 0;
+  }
+
+  #signalGap(reason: Gap["reason"], next: Mark): void {
+    const known = this.#announcedUpTo;
+    const announced = known?.epoch === this.#source.feed.epoch &&
+      !isAfter(next.position, known.position);
+    this.#gap = { signal: { kind: "gap", reason, announced }, next };
+  }
+
+  /** Reads history until there is something to take, or nothing is left to read. */
+  async #read(): Promise<void> {
+    const { feed, archive } = this.#source;
+    this.#state = "reading";
+    while (this.#state === "reading") {
+      const { epoch } = feed;
+      const { position } = this.#mark!;
+      let page: Page | undefined;
+      try {
+        if (isAfter(feed.tail.after, position)) page = await archive.pageAfter(position);
+      } catch {
+        // The transport reports the outage. This reader loses nothing by waiting it out.
+        if (this.#state === "reading") this.#retry = setTimeout(() => this.#read(), RETRY_MS);
+        return;
+      }
+      await feed.pacer.turn();
+      if (this.#state !== "reading" || epoch !== feed.epoch) continue;
+      this.#step(page);
+      if (this.#queue.length === 0 && !this.#gap) continue;
+      if (this.#state === "reading") this.#state = "behind";
+      this.#wake(true);
+    }
+  }
+
+  /** Moves the mark forward through a page of the archive, or else of the tail. */
+  #step(archived: Page | undefined): void {
+    const { feed } = this.#source;
+    const { epoch } = this.#mark!;
+    let { position } = this.#mark!;
+    const hasCrossed = () => epoch !== feed.epoch && !isAfter(feed.epochStart, position);
+    if (hasCrossed()) {
+      return this.#signalGap("epoch", { epoch: feed.epoch, position: feed.epochStart });
+    }
+
+    const tailStart = { epoch: feed.epoch, position: feed.tail.after };
+    const entries = archived
+      ? archived.entries.filter((entry) => !isAfter(entry.position, tailStart.position))
+      : feed.tail.pageAfter(position)?.entries ?? [];
+    if (archived && entries.length === 0) return this.#signalGap("trimmed", tailStart);
+
+    for (const entry of entries) {
+      const entryEpoch = entry.epoch ?? epoch;
+      if (entryEpoch !== epoch || entry.prev !== position) {
+        const reason = entryEpoch !== epoch ? "epoch" : "trimmed";
+        this.#signalGap(reason, { epoch: entryEpoch, position: entry.prev });
+        break;
+      }
+      if (archived && this.#archiveReads++ >= feed.historyLimit) {
+        this.#signalGap("history_limit", tailStart);
+        break;
+      }
+      position = entry.position;
+      if (entry.update && selects(this.matchers, entry.update)) this.#enqueue(entry);
+      if (this.#queueSize > REPLAY_BATCH_SIZE || hasCrossed() || feed.pacer.spent) break;
+    }
+    if (this.#gap) this.#mark = { epoch, position };
+    else this.#moveTo({ epoch, position });
+  }
+}

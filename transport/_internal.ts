@@ -1,0 +1,2 @@
+// What the hub and the command line need of this folder, and users do not.
+export { matches } from "./matcher.ts";

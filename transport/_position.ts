@@ -1,0 +1,41 @@
+/** The position before every entry. A position is a Redis stream ID: `<milliseconds>-<sequence>`. */
+export const ORIGIN = "0-0";
+
+/** The cursor that asks for all of the history, and the answer when no event precedes a replay. */
+export const EARLIEST = "earliest";
+
+/** A place in the history. Positions alone cannot show that a failover lost some of it. */
+export interface Mark {
+  readonly epoch: string;
+  readonly position: string;
+}
+
+const POSITION = /^(?:0|[1-9]\d{0,19})-(?:0|[1-9]\d{0,19})$/;
+const CHECKPOINT = /^#([0-9a-f]{1,32}):(.+)$/;
+
+export function isPosition(value: unknown): value is string {
+  return typeof value === "string" && POSITION.test(value);
+}
+
+/** Compares as text, since either half may pass 2^53. */
+export function isAfter(a: string, b: string): boolean {
+  const dash = a.indexOf("-");
+  const extraDigits = dash - b.indexOf("-");
+  if (extraDigits !== 0) return extraDigits > 0;
+  if (a.length !== b.length && b.startsWith(a.slice(0, dash))) return a.length > b.length;
+  return a > b;
+}
+
+export function newEpoch(): string {
+  return crypto.getRandomValues(new Uint8Array(8)).toHex();
+}
+
+/** Clients store checkpoints, so this format must stay readable. */
+export function formatCheckpoint({ epoch, position }: Mark): string {
+  return `#${epoch}:${position}`;
+}
+
+export function parseCheckpoint(cursor: string): Mark | undefined {
+  const [, epoch, position] = CHECKPOINT.exec(cursor) ?? [];
+  return isPosition(position) ? { epoch, position } : undefined;
+}

@@ -1,0 +1,116 @@
+import type { Matcher } from "./matcher.ts";
+
+/** Bounds the lookups that one topic costs, which are one for each prefix length in use. */
+const MAX_PREFIX = 256;
+
+interface Pattern<T> {
+  readonly test: (topic: string) => boolean;
+  readonly members: Set<T>;
+}
+
+/** Patterns that see topics in the same form, filed under their literal prefixes. */
+class PatternFamily<T> {
+  readonly #byPrefix = new Map<string, Map<string, Pattern<T>>>();
+  /** How many keys of `#byPrefix` have each length. */
+  readonly #lengths = new Map<number, number>();
+
+  get empty(): boolean {
+    return this.#byPrefix.size === 0;
+  }
+
+  add(matcher: Matcher, member: T): void {
+    const prefix = prefixOf(matcher);
+    const patterns = this.#byPrefix.getOrInsertComputed(prefix, () => {
+      this.#count(prefix.length, 1);
+      return new Map();
+    });
+    patterns.getOrInsertComputed(
+      keyOf(matcher),
+      () => ({ test: matcher.test!, members: new Set() }),
+    )
+      .members.add(member);
+  }
+
+  delete(matcher: Matcher, member: T): void {
+    const prefix = prefixOf(matcher);
+    const patterns = this.#byPrefix.get(prefix);
+    const members = patterns?.get(keyOf(matcher))?.members;
+    if (!patterns || !members?.delete(member) || members.size > 0) return;
+    patterns.delete(keyOf(matcher));
+    if (patterns.size > 0) return;
+    this.#byPrefix.delete(prefix);
+    this.#count(prefix.length, -1);
+  }
+
+  collect(topic: string, groups: Set<T>[]): void {
+    for (const length of this.#lengths.keys()) {
+      const patterns = length <= topic.length && this.#byPrefix.get(topic.slice(0, length));
+      if (!patterns) continue;
+      for (const { test, members } of patterns.values()) if (test(topic)) groups.push(members);
+    }
+  }
+
+  #count(length: number, change: number): void {
+    const count = (this.#lengths.get(length) ?? 0) + change;
+    if (count === 0) this.#lengths.delete(length);
+    else this.#lengths.set(length, count);
+  }
+}
+
+function prefixOf(matcher: Matcher): string {
+  return matcher.prefix?.slice(0, MAX_PREFIX) ?? "";
+}
+
+function keyOf(matcher: Matcher): string {
+  return `${matcher.type} ${matcher.pattern}`;
+}
+
+function isExact(matcher: Matcher): boolean {
+  return !matcher.test || matcher.pattern === "*";
+}
+
+/** Finds who follows a topic, at a cost that does not grow with those who follow other topics. */
+export class SubscriptionIndex<T> {
+  readonly #exact = new Map<string, Set<T>>();
+  readonly #families = new Map<Matcher["canonicalize"], PatternFamily<T>>();
+
+  add(member: T, matchers: readonly Matcher[]): void {
+    for (const matcher of matchers) {
+      if (isExact(matcher)) {
+        this.#exact.getOrInsertComputed(matcher.pattern, () => new Set()).add(member);
+      } else {
+        this.#families.getOrInsertComputed(matcher.canonicalize, () => new PatternFamily())
+          .add(matcher, member);
+      }
+    }
+  }
+
+  delete(member: T, matchers: readonly Matcher[]): void {
+    for (const matcher of matchers) {
+      if (isExact(matcher)) {
+        const members = this.#exact.get(matcher.pattern);
+        if (members?.delete(member) && members.size === 0) this.#exact.delete(matcher.pattern);
+      } else {
+        const family = this.#families.get(matcher.canonicalize);
+        family?.delete(matcher, member);
+        if (family?.empty) this.#families.delete(matcher.canonicalize);
+      }
+    }
+  }
+
+  /** The groups whose matcher selects one of the topics. A member may be in several. */
+  find(topics: readonly string[]): Set<T>[] {
+    const everything = this.#exact.get("*");
+    const groups = everything ? [everything] : [];
+    for (const topic of topics) {
+      const members = this.#exact.get(topic);
+      if (members) groups.push(members);
+      for (const [canonicalize, family] of this.#families) {
+        const canonical = canonicalize ? canonicalize(topic) : topic;
+        if (canonical !== undefined) family.collect(canonical, groups);
+      }
+    }
+    // Many topics under one pattern must not multiply the visits to its members.
+    return topics.length > 1 ? [...new Set(groups)] : groups;
+  }
+}

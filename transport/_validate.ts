@@ -1,0 +1,117 @@
+import { createHash } from "node:crypto";
+import { EARLIEST } from "./_position.ts";
+import type { SubscribeOptions } from "./transport.ts";
+import type { Update, UpdateInit } from "./update.ts";
+
+const MAX_TOPICS = 1000;
+const MAX_FIELD_LENGTH = 4096;
+const MAX_UPDATE_SIZE = 16 * 1024 * 1024;
+const MAX_KEY_LENGTH = 255;
+
+/** Milliseconds for which an idempotency key is remembered. */
+export const IDEMPOTENCY_WINDOW = 600_000;
+
+/** What would let an `id` or a `type` forge an SSE field, or make a client ignore it. */
+export const BREAKS_FIELD: RegExp = /[\0\r\n]/;
+
+function checkText(name: string, value: unknown): string {
+  if (typeof value !== "string") {
+    throw new TypeError(`Cannot dispatch: ${name} must be a string, not ${typeof value}`);
+  }
+  if (!value.isWellFormed()) {
+    throw new TypeError(`Cannot dispatch: ${name} has a lone surrogate, which UTF-8 cannot carry`);
+  }
+  return value;
+}
+
+function checkField(name: string, value: unknown): string {
+  const text = checkText(name, value);
+  if (BREAKS_FIELD.test(text)) throw new TypeError(`Cannot dispatch: ${name} has CR, LF or NUL`);
+  if (text.length > MAX_FIELD_LENGTH) {
+    throw new RangeError(
+      `Cannot dispatch: ${name} has ${text.length} characters; the limit is ${MAX_FIELD_LENGTH}`,
+    );
+  }
+  return text;
+}
+
+function checkTopics(topics: unknown): string[] {
+  if (!Array.isArray(topics) || topics.length === 0) {
+    throw new TypeError("Cannot dispatch: topics must be an array of at least one string");
+  }
+  if (topics.length > MAX_TOPICS) {
+    throw new RangeError(`Cannot dispatch: ${topics.length} topics; the limit is ${MAX_TOPICS}`);
+  }
+  if (topics.includes("")) throw new TypeError("Cannot dispatch: a topic is empty");
+  return Array.from(topics, (topic) => checkText("a topic", topic));
+}
+
+/** Roughly the bytes that an update takes in memory. */
+export function sizeOf(update: Update): number {
+  let size = update.data.length + update.id.length + update.type.length;
+  for (const topic of update.topics) size += topic.length;
+  return size;
+}
+
+/** Checks what a publisher gave, and fills in the defaults. */
+export function toUpdate(init: UpdateInit): Update {
+  const update: Update = {
+    kind: "update",
+    id: checkField("id", init.id ?? "") || `urn:uuid:${crypto.randomUUID()}`,
+    topics: checkTopics(init.topics),
+    data: checkText("data", init.data ?? ""),
+    type: checkField("type", init.type ?? ""),
+    retry: init.retry ?? 0,
+    private: init.private ?? false,
+  };
+  if (update.id === EARLIEST || update.id.startsWith("#")) {
+    throw new TypeError(
+      `Cannot dispatch: the id "earliest" and ids that start with # are reserved`,
+    );
+  }
+  if (!Number.isSafeInteger(update.retry) || update.retry < 0) {
+    throw new RangeError("Cannot dispatch: retry must be a whole number of milliseconds");
+  }
+  if (typeof update.private !== "boolean") {
+    throw new TypeError(`Cannot dispatch: private must be a boolean, not ${typeof update.private}`);
+  }
+  const size = sizeOf(update);
+  if (size > MAX_UPDATE_SIZE) {
+    throw new RangeError(
+      `Cannot dispatch: the update has ${size} characters; the limit is ${MAX_UPDATE_SIZE}`,
+    );
+  }
+  return update;
+}
+
+/**
+ * Checks an idempotency key, and gives what tells a retry from another update under the same key.
+ * An ID that we made is left out, since it differs on each try.
+ */
+export function fingerprint(key: string, init: UpdateInit, update: Update): string {
+  const { length } = checkText("the idempotency key", key);
+  if (length === 0 || length > MAX_KEY_LENGTH) {
+    throw new RangeError(
+      `Cannot dispatch: the idempotency key has ${length} characters, not 1 to ${MAX_KEY_LENGTH}`,
+    );
+  }
+  const { topics, data, type, retry } = update;
+  const content = JSON.stringify([init.id ?? "", topics, data, type, retry, update.private]);
+  return createHash("sha256").update(content).digest("base64url");
+}
+
+/** Refuses now what would otherwise fail later, when nobody is there to be told. */
+export function checkSubscribeOptions({ matchers, grants = [], presence }: SubscribeOptions): void {
+  for (const list of [matchers, grants]) {
+    if (!Array.isArray(list) || !list.every((matcher) => typeof matcher?.pattern === "string")) {
+      throw new TypeError(
+        "Cannot subscribe: matchers and grants must be arrays of { type, pattern }",
+      );
+    }
+  }
+  if (!presence) return;
+  if (typeof presence.id !== "string" || presence.id === "") {
+    throw new TypeError("Cannot subscribe: presence.id must be a string that is not empty");
+  }
+  for (const init of [...presence.joined, ...presence.left]) toUpdate(init);
+}

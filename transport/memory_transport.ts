@@ -1,0 +1,174 @@
+import { checkRange } from "../connection/_internal.ts";
+import { closedError, conflictError } from "./_errors.ts";
+import { type Archive, Feed } from "./_feed.ts";
+import { FeedSubscription } from "./_feed_subscription.ts";
+import { EARLIEST, newEpoch, ORIGIN } from "./_position.ts";
+import { planReplay } from "./_replay_plan.ts";
+import {
+  checkSubscribeOptions,
+  fingerprint,
+  IDEMPOTENCY_WINDOW,
+  sizeOf,
+  toUpdate,
+} from "./_validate.ts";
+import type {
+  DispatchOptions,
+  Presence,
+  SubscribeOptions,
+  SubscriberList,
+  Subscription,
+  Transport,
+  TransportHealth,
+} from "./transport.ts";
+import { TransportError } from "./transport_error.ts";
+import type { Update, UpdateInit } from "./update.ts";
+
+const MAX_HISTORY_SIZE = 64 * 1024 * 1024;
+const MAX_IDEMPOTENCY_KEYS = 1_000_000;
+
+/** Options for {@link MemoryTransport}. */
+export interface MemoryTransportOptions {
+  /**
+   * How many updates the history keeps. It also holds at most 64 MiB.
+   * @default {10000}
+   */
+  size?: number;
+}
+
+/**
+ * A {@link Transport} for one process, whose bounded history ends with it.
+ *
+ * @example
+ * ```ts
+ * import { MemoryTransport } from "@respire/respire/transport";
+ * import { deepStrictEqual } from "node:assert/strict";
+ *
+ * await using transport = new MemoryTransport();
+ * using subscription = await transport.subscribe({
+ *   matchers: [{ type: "exact", pattern: "news" }],
+ * });
+ * await transport.dispatch({ topics: ["news"], data: "Hello" });
+ * const [item] = subscription.take();
+ * deepStrictEqual(item.kind === "update" && item.data, "Hello");
+ * ```
+ */
+export class MemoryTransport implements Transport {
+  readonly #feed: Feed;
+  /** The position of the oldest update that is kept with each ID. */
+  readonly #positions = new Map<string, string>();
+  /** Oldest first, so the expired ones lead. */
+  readonly #receipts = new Map<string, { id: string; content: string; expires: number }>();
+  readonly #present = new Set<Presence>();
+  #count = 0;
+  #closed = false;
+
+  /** The feed's tail is the whole history, so nothing lies beyond it. */
+  readonly #archive: Archive = {
+    locate: (id) => {
+      const { epoch, tail, position: last } = this.#feed;
+      const position = id === undefined ? undefined : this.#positions.get(id);
+      const found = position === undefined ? undefined : { epoch, position };
+      return Promise.resolve({ epoch, first: tail.first?.position, last, found });
+    },
+    pageAfter: (position) => Promise.resolve({ after: position, entries: [] }),
+    pageUpTo: () => Promise.resolve({ after: ORIGIN, entries: [] }),
+  };
+
+  /** Makes a transport with an empty history. */
+  constructor({ size = 10_000 }: MemoryTransportOptions = {}) {
+    this.#feed = new Feed({
+      tailLength: checkRange("size", size, 1, Number.MAX_SAFE_INTEGER),
+      tailSize: MAX_HISTORY_SIZE,
+      historyLimit: Infinity,
+      onEvict: ({ update, position }) => {
+        if (this.#positions.get(update!.id) === position) this.#positions.delete(update!.id);
+      },
+    });
+    this.#feed.enter(newEpoch(), ORIGIN);
+  }
+
+  /** See {@link Transport.dispatch}. */
+  dispatch(init: UpdateInit, { idempotencyKey: key }: DispatchOptions = {}): Promise<string> {
+    return Promise.try(() => {
+      const update = toUpdate(init);
+      if (this.#closed) throw closedError();
+      const earlier = key === undefined
+        ? undefined
+        : this.#claim(key, fingerprint(key, init, update), update.id);
+      if (earlier === undefined) this.#append(update);
+      return earlier ?? update.id;
+    });
+  }
+
+  /** See {@link Transport.subscribe}. */
+  async subscribe(options: SubscribeOptions): Promise<Subscription> {
+    checkSubscribeOptions(options);
+    const plan = await planReplay(this.#feed, this.#archive, options.cursor);
+    if (this.#closed) throw closedError();
+    const { presence } = options;
+    const onClose = presence && (() => {
+      this.#present.delete(presence);
+      for (const init of presence.left) this.#append(toUpdate(init));
+    });
+    const source = { feed: this.#feed, archive: this.#archive, onClose };
+    const subscription = new FeedSubscription(source, options, plan);
+    if (presence) {
+      this.#present.add(presence);
+      for (const init of presence.joined) this.#append(toUpdate(init));
+    }
+    return subscription;
+  }
+
+  /** See {@link Transport.getSubscribers}. */
+  getSubscribers(): Promise<SubscriberList> {
+    if (this.#closed) return Promise.reject(closedError());
+    return Promise.resolve({
+      lastEventId: this.#feed.tail.last?.update?.id ?? EARLIEST,
+      subscribers: Array.from(this.#present, ({ id, data }) => ({ id, data })),
+    });
+  }
+
+  /** See {@link Transport.health}. */
+  health(): TransportHealth {
+    return this.#closed ? { ready: false, error: closedError(), lag: 0 } : { ready: true, lag: 0 };
+  }
+
+  /** See {@link Transport.close}. */
+  close(): Promise<void> {
+    this.#closed = true;
+    this.#feed.close();
+    return Promise.resolve();
+  }
+
+  /** Closes the transport. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #append(update: Update): void {
+    const { epoch, position: prev } = this.#feed;
+    const position = `0-${++this.#count}`;
+    this.#positions.getOrInsert(update.id, position);
+    this.#feed.append({ position, prev, epoch, update, size: sizeOf(update) });
+  }
+
+  /** Takes an idempotency key, or gives the ID of the update that has it. */
+  #claim(key: string, content: string, id: string): string | undefined {
+    const now = performance.now();
+    for (const [oldKey, { expires }] of this.#receipts) {
+      if (expires > now) break;
+      this.#receipts.delete(oldKey);
+    }
+    const receipt = this.#receipts.get(key);
+    if (receipt && receipt.content !== content) throw conflictError();
+    if (receipt) return receipt.id;
+    if (this.#receipts.size >= MAX_IDEMPOTENCY_KEYS) {
+      throw new TransportError(
+        "unavailable",
+        `Cannot dispatch: ${MAX_IDEMPOTENCY_KEYS} idempotency keys are in use, which is the limit`,
+      );
+    }
+    this.#receipts.set(key, { id, content, expires: now + IDEMPOTENCY_WINDOW });
+    return undefined;
+  }
+}

@@ -1,0 +1,20 @@
+/**
+ * Carries updates between publishers and subscriptions, in one order and with history: across
+ * nodes with {@link RedisTransport}, or within one process with {@link MemoryTransport}.
+ *
+ * @module
+ */
+export type { Matcher } from "./matcher.ts";
+export { MemoryTransport, type MemoryTransportOptions } from "./memory_transport.ts";
+export type {
+  DispatchOptions,
+  Presence,
+  SubscribeOptions,
+  SubscriberInfo,
+  SubscriberList,
+  Subscription,
+  Transport,
+  TransportHealth,
+} from "./transport.ts";
+export { TransportError, type TransportErrorCode } from "./transport_error.ts";
+export type { Gap, Update, UpdateInit } from "./update.ts";
