@@ -1,0 +1,97 @@
+import type { HubOptions } from "../../hub/mod.ts";
+import { parseCaddyfile } from "./caddyfile.ts";
+import { ConfigError, type Environment } from "./config_error.ts";
+import { withEnvFile } from "./env_file.ts";
+import { readMercure } from "./mercure.ts";
+import { readText } from "./read_text.ts";
+import { readSite, type Site } from "./site.ts";
+import type { TransportConfig } from "./transport.ts";
+import { Values } from "./values.ts";
+
+/** The hub's options that a file can hold. */
+export type HubSettings = Omit<HubOptions, "transport" | "authorize" | "onEvent">;
+
+/** What one directive asked of the hub, kept so that a refusal can name its line. */
+export interface Setting {
+  place: string;
+  directive: string;
+  options: HubSettings;
+}
+
+/** Everything that a Caddyfile or the environment says. Nothing in it has been opened. */
+export interface Config {
+  /** The hub's name in the probes' paths. */
+  name: string;
+  hub: HubSettings;
+  transport: TransportConfig;
+  site: Site;
+  /** The page that `debugger` or `ui`, or else `playground` or `demo`, asked for. */
+  page?: "debugger" | "playground";
+  settings: Setting[];
+  /** To be logged once, at start. */
+  warnings: string[];
+}
+
+/** The flags that choose a configuration, for any command that reads one. */
+export const CONFIG_OPTIONS = {
+  "config": { type: "string", short: "c" },
+  "env-file": { type: "string" },
+} as const;
+
+/** The Caddyfile that the variables of Mercure's official image stand for. */
+function caddyfileOfVariables(environment: Environment): string {
+  const keys = ["publisher", "subscriber"].map((role) => {
+    const prefix = `MERCURE_${role.toUpperCase()}_JWT`;
+    if (environment(`${prefix}_KEY`) === undefined) return "";
+    return `${role} {\n jwt {env.${prefix}_KEY} {env.${prefix}_ALG}\n}\n`;
+  }).join("");
+  return `{
+    {$GLOBAL_OPTIONS}
+  }
+  {$CADDY_EXTRA_CONFIG}
+  {$SERVER_NAME:localhost} {
+    mercure {
+      ${keys && `issuer {$MERCURE_TRUSTED_ISSUERS:https://localhost} {\n${keys}}`}
+      {$MERCURE_EXTRA_DIRECTIVES}
+    }
+    {$CADDY_SERVER_EXTRA_DIRECTIVES}
+  }`;
+}
+
+function requireKeys(hub: HubSettings, place: string, inFile: boolean): void {
+  for (const role of ["publisher", "subscriber"] as const) {
+    if (role === "subscriber" && hub.anonymous) continue;
+    if (hub[role] || hub.issuers?.some((issuer) => issuer[role])) continue;
+    const fixes = inFile
+      ? [`add "${role} { jwt KEY }" to an issuer block`]
+      : [`set MERCURE_${role.toUpperCase()}_JWT_KEY`, "give a Caddyfile with --config"];
+    if (role === "subscriber") fixes.push(`add the directive "anonymous"`);
+    throw new ConfigError(place, `there is no key for ${role}s: ${fixes.join(", or ")}`);
+  }
+}
+
+/**
+ * Reads the Caddyfile `config`, or without one, the `MERCURE_*` variables. It opens no socket and
+ * loads no package. Throws a {@linkcode ConfigError} at the first mistake.
+ */
+export function loadConfig(
+  flags: { "config"?: string; "env-file"?: string },
+  environment: Environment = (name) => Deno.env.get(name),
+): Config {
+  const { config: file, "env-file": envFile } = flags;
+  if (envFile !== undefined) environment = withEnvFile(environment, envFile);
+  const inFile = file !== undefined;
+  const text = inFile ? readText(file, "--config") : caddyfileOfVariables(environment);
+  const values = new Values(environment);
+  const directives = parseCaddyfile(text, file, environment);
+  const { mercure, site, warnings, settings } = readSite(directives, file ?? "environment", values);
+  const config = readMercure(mercure, values);
+  requireKeys(config.hub, mercure.place, inFile);
+  return {
+    ...config,
+    site,
+    hub: Object.assign(config.hub, ...settings.map(({ options }) => options)),
+    settings: [...settings, ...config.settings],
+    warnings: [...warnings, ...config.warnings],
+  };
+}

@@ -1,0 +1,74 @@
+import type { IssuerOptions, KeyOptions } from "../../hub/mod.ts";
+import type { Setting } from "./config.ts";
+import { ConfigError } from "./config_error.ts";
+import { type Directive, nameOf, readBlock, type Rule } from "./directive.ts";
+import type { Token } from "./tokenize.ts";
+import type { Values } from "./values.ts";
+
+const ALGORITHM = /^(?:[HRPE]S(?:256|384|512)|EdDSA|Ed25519)$/;
+const ALGORITHMS = "HS, RS, PS or ES followed by 256, 384 or 512, or EdDSA";
+
+/** The variable behind a token, which is all that locates it when there is no file. */
+function placeOf({ place, text }: Token): string {
+  return place === "environment" ? /^\{env\.(\w+)\}$/.exec(text)?.[1] ?? place : place;
+}
+
+function readAlgorithms(tokens: Token[], values: Values): string[] {
+  const algorithms = values.list(tokens);
+  if (algorithms.every((name) => ALGORITHM.test(name))) return algorithms;
+  // Not quoted back: it may be the second half of a key with a space in it.
+  const problem = `unknown algorithm: use ${ALGORITHMS}, and quote a key that has spaces`;
+  throw new ConfigError(placeOf(tokens[0]), problem);
+}
+
+/** The rule of `jwt` and its older names. */
+export function keyRule(values: Values, use: (key: KeyOptions, at: Directive) => void): Rule {
+  return ["KEY [ALGORITHM]", ([token, ...rest], directive) => {
+    const place = placeOf(token);
+    const key = values.secret({ ...token, place }, "the key");
+    if (ALGORITHM.test(key)) throw new ConfigError(place, "put the key before its algorithm");
+    if (/^[“”‘’„]/.test(token.text)) {
+      throw new ConfigError(place, `the key is in typographic quotes: use plain ones (")`);
+    }
+    const [algorithm = "HS256"] = readAlgorithms(rest, values);
+    if (key.includes("-----BEGIN") && algorithm.startsWith("HS")) {
+      // As an HMAC secret, a public key would let anyone sign.
+      throw new ConfigError(place, "a PEM key needs its algorithm, such as RS256, ES256 or EdDSA");
+    }
+    use({ key, algorithm }, { ...directive, place });
+  }];
+}
+
+/** The rule of `jwks_uri` and its older names. */
+export function jwksRule(values: Values, use: (key: KeyOptions, at: Directive) => void): Rule {
+  return ["URL [ALGORITHM...]", ([token, ...rest], directive) => {
+    const jwksUrl = values.secret(token, "the key set's URL");
+    const algorithms = readAlgorithms(rest, values);
+    use(algorithms.length > 0 ? { jwksUrl, algorithms } : { jwksUrl }, directive);
+  }];
+}
+
+/** Reads an `issuer` block, and adds each of its keys to `settings`. */
+export function readIssuer(block: Directive, values: Values, settings: Setting[]): IssuerOptions {
+  const issuer: IssuerOptions = { id: values.secret(block.words[1], "the issuer's identifier") };
+  const roleRule = (role: "publisher" | "subscriber"): Rule => ["{ }", (_, directive) => {
+    function use(key: KeyOptions, at: Directive): void {
+      if (issuer[role]) {
+        throw new ConfigError(at.place, `this issuer has a key for ${role}s already: keep one`);
+      }
+      issuer[role] = key;
+      const options = { issuers: [{ id: issuer.id, [role]: key }] };
+      settings.push({ place: at.place, directive: nameOf(at), options });
+    }
+    readBlock(directive, { jwt: keyRule(values, use), jwks_uri: jwksRule(values, use) });
+    if (issuer[role]) return;
+    throw new ConfigError(directive.place, `add "jwt KEY" or "jwks_uri URL" inside ${role} { }`);
+  }];
+  readBlock(block, {
+    publisher: roleRule("publisher"),
+    subscriber: roleRule("subscriber"),
+    authorization_server: ["", () => issuer.authorizationServer = true],
+  });
+  if (issuer.publisher || issuer.subscriber) return issuer;
+  throw new ConfigError(block.place, "this issuer has no key: add a publisher or subscriber block");
+}

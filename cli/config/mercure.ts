@@ -1,0 +1,186 @@
+import type { IssuerOptions, KeyOptions } from "../../hub/mod.ts";
+import type { Config, HubSettings, Setting } from "./config.ts";
+import { ConfigError } from "./config_error.ts";
+import { type Directive, nameOf, readBlock, type Rule } from "./directive.ts";
+import { jwksRule, keyRule, readIssuer } from "./keys.ts";
+import type { Token } from "./tokenize.ts";
+import {
+  readTransport,
+  readTransportUrl,
+  type TransportConfig,
+  transportOfEnvironment,
+} from "./transport.ts";
+import type { Values } from "./values.ts";
+
+/** The Redis transport's longest wait, which stands for `dispatch_timeout 0`. */
+const MAX_DISPATCH_TIMEOUT = 600_000;
+
+/** What `playground` turns on, unless the file says otherwise. */
+const PLAYGROUND: HubSettings = {
+  anonymous: true,
+  subscriptions: true,
+  corsOrigins: ["*"],
+  publishOrigins: ["*"],
+  // Browsers refuse a __Secure- cookie over plain HTTP. Symfony's debug mode uses this name.
+  cookieName: "mercure_access_token",
+};
+
+/** The directives that each set one of the hub's options. */
+function optionRules(values: Values, settings: Setting[]): Record<string, Rule> {
+  function rule<Key extends keyof HubSettings>(
+    key: Key,
+    syntax: string,
+    read: (args: Token[]) => HubSettings[Key],
+  ): Rule {
+    return [syntax, (args, directive) => {
+      const options = { [key]: read(args) };
+      settings.push({ place: directive.place, directive: nameOf(directive), options });
+    }];
+  }
+  const flag = (key: keyof HubSettings) => rule(key, "", () => true);
+  const time = (key: keyof HubSettings) => rule(key, "DURATION", ([word]) => values.duration(word));
+  const size = (key: keyof HubSettings) => rule(key, "SIZE", ([word]) => values.size(word));
+  const count = (key: keyof HubSettings) => rule(key, "COUNT", ([word]) => values.count(word));
+  const list = (key: keyof HubSettings, syntax: string) =>
+    rule(key, syntax, (words) => values.list(words));
+
+  return {
+    anonymous: flag("anonymous"),
+    subscriptions: flag("subscriptions"),
+    recover: flag("recover"),
+    write_timeout: time("writeTimeout"),
+    heartbeat: time("heartbeat"),
+    drain_timeout: time("drainTimeout"),
+    request_timeout: time("requestTimeout"),
+    stall_timeout: time("stallTimeout"),
+    publish_origins: list("publishOrigins", "ORIGIN..."),
+    cors_origins: list("corsOrigins", "ORIGIN..."),
+    public_urls: rule(
+      "publicUrls",
+      "URL...",
+      (urls) => urls.flatMap((url) => values.secret(url, "the URL").trim().split(/\s+/)),
+    ),
+    cookie_name: rule("cookieName", "NAME", ([name]) => values.text(name)),
+    resource_identifier: rule(
+      "resourceIdentifier",
+      "URL",
+      ([url]) => values.secret(url, "the URL"),
+    ),
+    max_request_body_size: size("maxRequestBodySize"),
+    max_queued_bytes: size("maxQueuedBytes"),
+    max_pattern_length: size("maxPatternLength"),
+    max_topics: count("maxTopics"),
+    max_matchers: count("maxMatchers"),
+    topic_matcher_cache: rule(
+      "topicMatcherCache",
+      "COUNT",
+      ([word]) => /^-\d+$/.test(word.text) ? 0 : values.count(word),
+    ),
+    subscription_limits: rule("subscriptionLimits", "TOTAL [PER_TOKEN] [PER_CLIENT]", (words) => {
+      const [total, perToken = 0, perClient = 0] = words.map((word) => values.count(word));
+      return { total, perToken, perClient };
+    }),
+    protocol_version_compatibility: rule("compatibility", "VERSION", ([word]) => {
+      const version = values.count(word);
+      if (version === 7 || version === 8) return version;
+      throw new ConfigError(word.place, "protocol_version_compatibility takes 7 or 8");
+    }),
+  };
+}
+
+function transportWarnings(transport: TransportConfig | undefined): string[] {
+  if (!transport) {
+    return [
+      "No transport is set, so this node stands alone and keeps its history in memory. " +
+      `Set REDIS_URL or add "transport redis" to join others, or add "transport local" to stay alone.`,
+    ];
+  }
+  if (transport.kind === "memory" || transport.options.size || transport.options.maxAge) return [];
+  return [
+    `${transport.place}: history is never trimmed, and will fill Redis. Set size or max_age.`,
+  ];
+}
+
+/** Reads a `mercure { }` block. */
+export function readMercure(block: Directive, values: Values): Omit<Config, "site"> {
+  const [settings, keySettings]: Setting[][] = [[], []];
+  const issuers: IssuerOptions[] = [];
+  const legacy: Pick<HubSettings, "publisher" | "subscriber"> = {};
+  const warnings: string[] = [];
+  const seen = new Set<string>();
+  let name = "default";
+  let transport: TransportConfig | undefined;
+  let transportUrl: Token | undefined;
+  let dispatchTimeout: number | undefined;
+
+  const legacyKey = (role: "publisher" | "subscriber") => (key: KeyOptions, at: Directive) => {
+    keySettings.push({ place: at.place, directive: nameOf(at), options: { [role]: key } });
+    // A key set beats a key, whichever comes first.
+    if ("jwksUrl" in key || !("jwksUrl" in (legacy[role] ?? {}))) legacy[role] = key;
+  };
+  const page: Rule = ["", (_, directive) => seen.add(nameOf(directive))];
+  const needless = (syntax: string): Rule => [syntax, (_, directive) => {
+    warnings.push(
+      `${directive.place}: ${nameOf(directive)} is ignored: Respire has no such cache.`,
+    );
+  }];
+
+  readBlock(block, {
+    ...optionRules(values, settings),
+    name: ["NAME", ([word]) => name = values.text(word)],
+    issuer: ["IDENTIFIER { }", (_, directive) => {
+      const issuer = readIssuer(directive, values, keySettings);
+      if (issuers.some(({ id }) => id === issuer.id)) {
+        throw new ConfigError(directive.place, "this issuer has a block already: merge the two");
+      }
+      issuers.push(issuer);
+    }],
+    publisher_jwt: keyRule(values, legacyKey("publisher")),
+    subscriber_jwt: keyRule(values, legacyKey("subscriber")),
+    publisher_jwks_url: jwksRule(values, legacyKey("publisher")),
+    subscriber_jwks_url: jwksRule(values, legacyKey("subscriber")),
+    transport: ["NAME { }", (_, directive) => transport = readTransport(directive, values)],
+    transport_url: ["URL", ([url]) => transportUrl = url],
+    dispatch_timeout: ["DURATION", ([time]) => dispatchTimeout = values.duration(time)],
+    playground: page,
+    demo: page,
+    debugger: page,
+    ui: page,
+    subscriber_list_cache_size: needless("COUNT"),
+    topic_selector_cache: needless("COUNT [SHARDS]"),
+  });
+
+  // As in Caddy, the last of a repeated directive wins.
+  const hub: HubSettings = Object.assign(
+    seen.has("playground") ? { ...PLAYGROUND } : {},
+    ...settings.map(({ options }) => options),
+    issuers.length > 0 ? { issuers } : {},
+    legacy,
+  );
+  if (seen.has("playground")) {
+    warnings.push("playground lets anyone subscribe, from any origin. Keep it out of production.");
+  }
+  if ((legacy.publisher || legacy.subscriber) && !hub.compatibility) {
+    warnings.push(
+      "Keys outside an issuer block make this hub accept Mercure 0.x too, whose tokens have no " +
+        `issuer, audience or required expiry. Add "protocol_version_compatibility 8" to confirm.`,
+    );
+  }
+
+  transport ??= transportUrl
+    ? readTransportUrl(transportUrl, values)
+    : transportOfEnvironment(values);
+  warnings.push(...transportWarnings(transport));
+  if (transport?.kind === "redis" && dispatchTimeout !== undefined) {
+    transport.options.dispatchTimeout = Math.min(dispatchTimeout || Infinity, MAX_DISPATCH_TIMEOUT);
+  }
+  const hasPlayground = seen.has("playground") || seen.has("demo");
+  return {
+    name,
+    hub,
+    transport: transport ?? { kind: "memory", place: block.place, options: {} },
+    page: hasPlayground ? "playground" : seen.size > 0 ? "debugger" : undefined,
+    settings: [...keySettings, ...settings],
+    warnings,
+  };
+}
