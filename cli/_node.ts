@@ -1,0 +1,134 @@
+// One running hub: its transport, its listeners and its end.
+import { createHub, type Hub, type HubServer, serveHub } from "../hub/mod.ts";
+import { resolveRedisOptions } from "../transport/_internal.ts";
+import { MemoryTransport, RedisTransport, type Transport } from "../transport/mod.ts";
+import { answerAdmin } from "./_admin.ts";
+import { log, logHubEvent } from "./_log.ts";
+import type { Config, HubSettings } from "./config/config.ts";
+import { ConfigError } from "./config/config_error.ts";
+import type { Address, Listener } from "./config/listeners.ts";
+import type { TransportConfig } from "./config/transport.ts";
+
+/** A listening hub, with everything that it owns. */
+export interface HubNode extends AsyncDisposable {
+  /** The hub's URL at each listener. */
+  urls: string[];
+  /** The admin listener's origin, if there is one. */
+  adminUrl?: string;
+}
+
+/** Has the libraries judge the configuration, and gives a refusal the line that caused it. */
+export async function checkConfig({ hub, settings, transport, site }: Config): Promise<void> {
+  try {
+    if (transport.kind === "redis") resolveRedisOptions(transport.url, transport.options);
+    else await new MemoryTransport(transport.options).close();
+  } catch (error) {
+    throw new ConfigError(transport.place, (error as Error).message);
+  }
+  await using memory = new MemoryTransport();
+  async function refusalOf(options: HubSettings, authorize?: () => false) {
+    try {
+      await createHub({ ...options, authorize, transport: memory }).close();
+    } catch (error) {
+      return (error as Error).message;
+    }
+  }
+  const refusal = await refusalOf(hub);
+  if (refusal === undefined) return;
+  for (const { place, directive, options } of settings) {
+    // A hook stands in for the keys, so that one directive can be tried alone.
+    const own = await refusalOf(options, () => false);
+    if (own !== undefined) throw new ConfigError(place, `${directive}: ${own}`);
+  }
+  throw new ConfigError(site.place, refusal);
+}
+
+function openTransport(config: TransportConfig): Transport {
+  if (config.kind === "memory") return new MemoryTransport(config.options);
+  return new RedisTransport(config.url, {
+    ...config.options,
+    onError: (error) => log("error", "Redis failed", { event: "redis_error", error }),
+    onWarning: (message) => log("warn", message, { event: "redis_warning" }),
+    onHealth({ ready, error }) {
+      if (ready) log("info", "Redis is ready", { event: "redis_ready" });
+      else log("warn", "Redis is unavailable", { event: "redis_unavailable", error });
+    },
+  });
+}
+
+/** Listens at `address`, and on failure says which setting moves it. */
+async function listen<Server>(
+  { hostname, port }: Address,
+  fix: string,
+  open: (hostname: string) => Server | Promise<Server>,
+): Promise<Server> {
+  const attempt = async (hostname: string) => await open(hostname);
+  try {
+    // "::" takes IPv4 as well, but many containers have no IPv6.
+    return await (hostname ? attempt(hostname) : attempt("::").catch(() => attempt("0.0.0.0")));
+  } catch (cause) {
+    const { message } = cause as Error;
+    throw new Error(`cannot listen on ${hostname ?? ""}:${port} (${message}): ${fix}`, { cause });
+  }
+}
+
+function serveAdmin(
+  hub: Hub,
+  name: string,
+  address: Address,
+): Promise<Deno.HttpServer<Deno.NetAddr>> {
+  return listen(
+    address,
+    "choose another with --admin-listen HOST:PORT, or off",
+    (hostname) =>
+      Deno.serve(
+        { ...address, hostname, onListen() {} },
+        (request) => answerAdmin(request, hub, name),
+      ),
+  );
+}
+
+/** Starts a hub. `fix` says how the user chooses another address, should one be taken. */
+export async function startNode(
+  config: Config,
+  { listeners, admin, fix }: { listeners: Listener[]; admin?: Address; fix: string },
+): Promise<HubNode> {
+  // Closed in reverse: the probes answer while the hub drains, and the transport outlasts both.
+  await using owned = new AsyncDisposableStack();
+  const transport = owned.use(openTransport(config.transport));
+  const hub = owned.use(createHub({ ...config.hub, transport, onEvent: logHubEvent }));
+  let adminUrl;
+  if (admin) {
+    const server = await serveAdmin(hub, config.name, admin);
+    // Not awaited: a client that never finishes its request would hold up the exit.
+    owned.defer(() => void server.shutdown());
+    const { hostname, port } = server.addr;
+    adminUrl = `http://${hostname.includes(":") ? `[${hostname}]` : hostname}:${port}`;
+  }
+  const servers: HubServer[] = [];
+  for (const listener of listeners) {
+    const open = (hostname: string) => serveHub(hub, { ...listener, hostname });
+    servers.push(owned.use(await listen(listener, fix, open)));
+  }
+  const running = owned.move();
+  return {
+    urls: servers.map(({ url }) => url),
+    adminUrl,
+    [Symbol.asyncDispose]: () => running.disposeAsync(),
+  };
+}
+
+/** Resolves with the name of the first signal that asks the process to stop. A second one ends it. */
+export function stopSignal(): Promise<Deno.Signal> {
+  const { promise, resolve } = Promise.withResolvers<Deno.Signal>();
+  let first: number | undefined;
+  for (const signal of ["SIGTERM", "SIGINT"] as const) {
+    Deno.addSignalListener(signal, () => {
+      first ??= performance.now();
+      // `deno task` and npx pass on the Ctrl-C that the terminal has already sent us.
+      if (performance.now() - first > 500) Deno.exit(1);
+      resolve(signal);
+    });
+  }
+  return promise;
+}

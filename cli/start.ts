@@ -1,0 +1,95 @@
+// `deno task start`: a hub on loopback that needs no configuration.
+import { createToken } from "../hub/mod.ts";
+import { painter, writeErr, writeOut } from "./_command.ts";
+import { log } from "./_log.ts";
+import { checkConfig, startNode, stopSignal } from "./_node.ts";
+import { type Config, loadConfig } from "./config/config.ts";
+import { ConfigError } from "./config/config_error.ts";
+import { parseAddress } from "./config/listeners.ts";
+
+const TOPIC = "https://example.com/books/1";
+const TOKEN_LIFETIME = 24 * 60 * 60 * 1000;
+const PUBLISHER_KEY = "MERCURE_PUBLISHER_JWT_KEY";
+const SUBSCRIBER_KEY = "MERCURE_SUBSCRIBER_JWT_KEY";
+
+/** The environment's configuration. With no key in it, one is made up and anyone may subscribe. */
+function configure(keyIsFresh: boolean): Config {
+  const defaults = new Map<string, string>();
+  const directives: string[] = [];
+  if (keyIsFresh) {
+    const key = crypto.getRandomValues(new Uint8Array(32)).toHex();
+    defaults.set(PUBLISHER_KEY, key).set(SUBSCRIBER_KEY, key);
+    directives.push("subscriptions");
+  }
+  if (!Deno.env.get(SUBSCRIBER_KEY)) directives.push("anonymous");
+  return loadConfig({}, (name) => {
+    const value = Deno.env.get(name) || defaults.get(name);
+    return name === "MERCURE_EXTRA_DIRECTIVES" ? [value, ...directives].join("\n") : value;
+  });
+}
+
+/** The `curl` option that authorizes `role`. Without the private key, the user brings a token. */
+async function bearer(
+  { hub }: Config,
+  role: "publisher" | "subscriber",
+  { url, topic }: { url: string; topic: string },
+): Promise<string> {
+  const issuer = hub.issuers?.find((issuer) => issuer[role]);
+  const keys = issuer?.[role];
+  if (!keys || !("key" in keys) || !keys.algorithm?.startsWith("HS")) {
+    return `-H "Authorization: Bearer $${role.toUpperCase()}_TOKEN" `;
+  }
+  const token = await createToken({
+    [role === "publisher" ? "publish" : "subscribe"]: [topic],
+    expiresAt: new Date(Date.now() + TOKEN_LIFETIME),
+  }, { ...keys, issuer: issuer.id, audience: hub.resourceIdentifier ?? url });
+  return `-H 'Authorization: Bearer ${token}' `;
+}
+
+async function welcome(config: Config, url: string, keyIsFresh: boolean): Promise<string> {
+  // A key that outlives this process signs only for the sample topic, since terminals are logged.
+  const scope = { url, topic: keyIsFresh ? "*" : TOPIC };
+  const subscriber = config.hub.anonymous ? "" : await bearer(config, "subscriber", scope);
+  const publisher = await bearer(config, "publisher", scope);
+  const paint = painter(Deno.stdout);
+  const transport = config.transport.kind === "redis" ? "Redis" : "memory, this node alone";
+  return `${paint("bold", `Respire is listening on ${url}`)}
+Transport: ${transport}. Key: ${keyIsFresh ? "random, for this run only" : "from the environment"}.
+
+Subscribe in one terminal:
+  ${paint("cyan", `curl -N ${subscriber}'${url}?match=${TOPIC}'`)}
+
+Publish from another:
+  ${paint("cyan", `curl -d 'topic=${TOPIC}' -d 'data=Hello' ${publisher}${url}`)}
+
+Ctrl-C stops the hub.
+`;
+}
+
+async function start(): Promise<void> {
+  const address = parseAddress(`127.0.0.1:${Deno.env.get("PORT") || 3000}`);
+  if (!address) throw new ConfigError("PORT", "expected a port number, such as 3000");
+  const keyIsFresh = !Deno.env.get(PUBLISHER_KEY);
+  const config = configure(keyIsFresh);
+  await checkConfig(config);
+  if (config.transport.kind === "redis") {
+    const warnings = [...config.warnings];
+    if (keyIsFresh) {
+      warnings.push(`Other nodes will refuse this node's tokens: set ${PUBLISHER_KEY}.`);
+    }
+    for (const warning of warnings) log("warn", warning, { event: "config" });
+  }
+  const stopped = stopSignal();
+  const fix = "choose another port, as in PORT=3001 deno task start";
+  await using node = await startNode(config, { listeners: [address], fix });
+  await writeOut(await welcome(config, node.urls[0], keyIsFresh));
+  await stopped;
+}
+
+try {
+  await start();
+} catch (error) {
+  writeErr(`${painter(Deno.stderr)("red", "respire:")} ${(error as Error).message}\n`);
+  Deno.exit(1);
+}
+Deno.exit(0);
