@@ -6,7 +6,6 @@ import type { Matcher } from "./matcher.ts";
 
 /** What the store held at one instant, which the feed has reached since. */
 export interface Extent {
-  readonly epoch: string;
   /** The oldest entry's position; missing if nothing is kept. */
   readonly first: string | undefined;
   /** The last position that was given out, kept or not. */

@@ -1,2 +1,3 @@
 // What the hub and the command line need of this folder, and users do not.
 export { matches } from "./matcher.ts";
+export { resolveRedisOptions } from "./redis/_options.ts";

@@ -68,7 +68,7 @@ export class MemoryTransport implements Transport {
       const { epoch, tail, position: last } = this.#feed;
       const position = id === undefined ? undefined : this.#positions.get(id);
       const found = position === undefined ? undefined : { epoch, position };
-      return Promise.resolve({ epoch, first: tail.first?.position, last, found });
+      return Promise.resolve({ first: tail.first?.position, last, found });
     },
     pageAfter: (position) => Promise.resolve({ after: position, entries: [] }),
     pageUpTo: () => Promise.resolve({ after: ORIGIN, entries: [] }),

@@ -6,6 +6,8 @@
  */
 export type { Matcher } from "./matcher.ts";
 export { MemoryTransport, type MemoryTransportOptions } from "./memory_transport.ts";
+export type { RedisTransportOptions } from "./redis/_options.ts";
+export { RedisTransport } from "./redis/redis_transport.ts";
 export type {
   DispatchOptions,
   Presence,

@@ -15,7 +15,7 @@ export interface Transport extends AsyncDisposable {
   dispatch(update: UpdateInit, options?: DispatchOptions): Promise<string>;
   /**
    * Opens a subscription, which gets every update acknowledged after this resolves. Rejects with a
-   * `TransportError` while the store is away.
+   * `TransportError` if it needs the store, as a cursor does, and the store is away.
    */
   subscribe(options: SubscribeOptions): Promise<Subscription>;
   /** Lists the subscriptions that were opened with a `presence`, on every node. */

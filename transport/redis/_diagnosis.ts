@@ -1,0 +1,61 @@
+// What Redis's refusals mean for the transport, and what an operator can do about them.
+import { RespError } from "../../resp/mod.ts";
+import { FORMAT_VERSION, type Keys } from "./_format.ts";
+
+// Redis 6.2 and older wrap a script's errors in ERR, so the code may stand anywhere.
+const WRONG_SERVER = /(?:^|[ -])(?:READONLY|MOVED|MASTERDOWN|CLUSTERDOWN) /;
+const PASSING = /(?:^|[ -])(?:LOADING|BUSY|TRYAGAIN|ASK|NOREPLICAS) /;
+const DENIED = /NOPERM|can't (?:run this command|access|publish)|ACL failure/;
+
+/** Whether to find the server anew, to try again on this one, or to give up. */
+export function remedyFor(error: unknown): "redial" | "retry" | "fail" {
+  if (!(error instanceof RespError) || WRONG_SERVER.test(error.message)) return "redial";
+  return PASSING.test(error.message) ? "retry" : "fail";
+}
+
+export function permissionAdvice({ stream, channel }: Keys): string {
+  return `give the Redis user the keys ~${stream} ~${stream}:*, the channel &${channel} ` +
+    "and the commands that docs/storage.md lists";
+}
+
+function adviceFor(message: string, keys: Keys): string | undefined {
+  if (DENIED.test(message)) return permissionAdvice(keys);
+  if (message.includes("CROSSSLOT")) {
+    return `Redis Cluster needs the keys in one slot, so name the stream {${keys.stream}}`;
+  }
+  if (message.startsWith("MOVED")) return "if this lasts, the URL must say that this is a Cluster";
+  if (message.includes("READONLY")) return "if this lasts, the URL names a replica, not the master";
+  if (/\bOOM\b/.test(message)) return "Redis is full: lower size or max_age, or raise maxmemory";
+  if (message.includes("WRONGTYPE")) {
+    return `something else uses the key ${keys.stream} or ${keys.stream}:*, so rename the stream`;
+  }
+  if (message.startsWith("FORMAT")) {
+    return `this release reads version ${FORMAT_VERSION}, so upgrade Respire`;
+  }
+  return undefined;
+}
+
+/** An error's message, with the fix where one is known. */
+export function describe(error: unknown, keys: Keys): string {
+  const message = error instanceof Error ? error.message : String(error);
+  const advice = adviceFor(message, keys);
+  return advice ? `${message} (${advice})` : message;
+}
+
+/** What a reply to INFO tells. Everything is empty if the server refused the command. */
+export function readInfo(info: string): { runId: string; warning: string | undefined } {
+  const value = (name: string) => new RegExp(`^${name}:(.*)$`, "m").exec(info)?.[1] ?? "";
+  const runId = value("run_id");
+  const policy = value("maxmemory_policy");
+  if (runId === "") {
+    const warning = "Redis does not give its run_id, so a failover that loses updates is noticed " +
+      "only if a node had seen them: allow INFO if you can";
+    return { runId, warning };
+  }
+  if (policy === "" || policy === "noeviction" || value("maxmemory") === "0") {
+    return { runId, warning: undefined };
+  }
+  const warning = `Redis has maxmemory-policy ${policy}, so it may evict history or the records ` +
+    "that keep a retried update from being stored twice: set maxmemory-policy noeviction";
+  return { runId, warning };
+}

@@ -1,0 +1,98 @@
+// The stored format. docs/storage.md describes it, and every release must go on reading it.
+import { isAfter, isPosition, ORIGIN } from "../_position.ts";
+import type { Entry } from "../_run.ts";
+import { BREAKS_FIELD, sizeOf } from "../_validate.ts";
+import type { Update } from "../update.ts";
+
+export const FORMAT_VERSION = "1";
+
+/** The names that one stream uses in Redis. */
+export class Keys {
+  readonly stream: string;
+  readonly index: string;
+  readonly meta: string;
+  readonly channel: string;
+  readonly nodes: string;
+
+  constructor(stream: string) {
+    this.stream = stream;
+    this.index = `${stream}:index`;
+    this.meta = `${stream}:meta`;
+    this.channel = `${stream}:pubsub`;
+    this.nodes = `${stream}:nodes`;
+  }
+
+  batch(node: string): string {
+    return `${this.stream}:batch:${node}`;
+  }
+
+  receipt(idempotencyKey: string): string {
+    return `${this.stream}:receipt:${idempotencyKey}`;
+  }
+
+  presence(node: string): string {
+    return `${this.stream}:presence:${node}`;
+  }
+}
+
+/** An update as the Go hub's JSON. */
+export function encodeUpdate(update: Update): string {
+  return JSON.stringify({
+    Data: update.data,
+    ID: update.id,
+    Type: update.type,
+    Retry: update.retry,
+    Topics: update.topics,
+    Private: update.private,
+    Debug: false,
+  });
+}
+
+function isField(value: unknown): value is string {
+  return typeof value === "string" && !BREAKS_FIELD.test(value);
+}
+
+/** Gives `undefined` for anything but an update that is safe to send. Extra members are fine. */
+function toStoredUpdate(stored: Record<string, unknown> | undefined): Update | undefined {
+  const { ID: id, Topics: topics, Data: data = "", Type: type = "" } = stored ?? {};
+  const { Retry: retry = 0, Private: isPrivate = false } = stored ?? {};
+  const valid = isField(id) && id !== "" && isField(type) && typeof data === "string" &&
+    Array.isArray(topics) && topics.every((topic) => typeof topic === "string") &&
+    Number.isInteger(retry) && typeof isPrivate === "boolean";
+  if (!valid) return undefined;
+  const milliseconds = Math.min(Math.max(retry as number, 0), Number.MAX_SAFE_INTEGER);
+  return { kind: "update", id, topics, data, type, retry: milliseconds, private: isPrivate };
+}
+
+/** The parser's own error is dropped, because it quotes text that may be private. */
+export function parseJson<T>(text: string): T | undefined {
+  try {
+    return JSON.parse(text) ?? undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A stream entry's fields, as the read script gives them. A missing field is empty. */
+export type Row = [position: string, data: string, prev: string, epoch: string];
+
+/** `preceding` is the position of the entry that is kept before this one, if any is. */
+export function decodeRow([position, data, stored, epoch]: Row, preceding: string = ORIGIN): Entry {
+  const update = toStoredUpdate(parseJson(data));
+  // The Go module stores no `prev`, and one that is out of order would send readers in circles.
+  const sound = isPosition(stored) && isAfter(position, stored) && !isAfter(preceding, stored);
+  const prev = sound ? stored : preceding;
+  return { position, prev, epoch: epoch || undefined, update, size: update ? sizeOf(update) : 0 };
+}
+
+/** Reads a Pub/Sub frame. The Go module's frames say only that the stream has grown. */
+export function decodeFrame(text: string): Entry | "unplaced" | "corrupt" {
+  const frame = parseJson<Record<string, unknown>>(text);
+  const update = toStoredUpdate(frame?.update as Record<string, unknown> | undefined);
+  if (!frame || !update) return "corrupt";
+  const { position, prev, epoch } = frame;
+  if (position === undefined) return "unplaced";
+  const sound = isPosition(position) && typeof prev === "string" && isAfter(position, prev) &&
+    typeof epoch === "string";
+  return sound ? { position, prev, epoch, update, size: sizeOf(update) } : "corrupt";
+}

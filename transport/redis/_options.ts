@@ -1,0 +1,115 @@
+import { checkRange, parseRedisUrl } from "../../connection/_internal.ts";
+import type { ConnectionOptions } from "../../connection/mod.ts";
+import type { TransportHealth } from "../transport.ts";
+import { Keys } from "./_format.ts";
+
+/** Options for {@link RedisTransport}. Times are in milliseconds. */
+export interface RedisTransportOptions {
+  /**
+   * The stream's key, which starts every other key. On Redis Cluster, put it in braces.
+   * @default {"mercure"}
+   */
+  stream?: string;
+  /**
+   * How many updates to keep; 0 keeps them all.
+   * @default {0}
+   */
+  size?: number;
+  /**
+   * How long to keep an update; 0 is for ever.
+   * @default {0}
+   */
+  maxAge?: number;
+  /**
+   * The most updates, on any topic, that one replay goes through. A subscriber that is owed more
+   * gets a gap and the newest. 0 turns replay off.
+   * @default {1000}
+   */
+  historyLimit?: number;
+  /**
+   * How long `dispatch` waits for Redis, up to ten minutes.
+   * @default {5000}
+   */
+  dispatchTimeout?: number;
+  /**
+   * How often the node looks for updates that it did not hear of, trims, and renews its lease.
+   * @default {2000, or a fifth of `lease` if that is less}
+   */
+  checkInterval?: number;
+  /**
+   * The time within which a dead node's subscribers are reported gone: at least five checks.
+   * @default {15000, or five checks if that is more}
+   */
+  lease?: number;
+  /** TLS, credentials and timeouts, for whatever the URL does not say. */
+  connection?: Omit<ConnectionOptions, "signal" | "protocol">;
+  /** Hears of trouble that no call reports, such as a corrupt entry. Repeats are left out. */
+  onError?: (error: Error) => void;
+  /** Hears of settings in Redis that weaken the transport's promise. */
+  onWarning?: (message: string) => void;
+  /** Hears when the node becomes ready or stops being so, and when the reason changes. */
+  onHealth?: (health: TransportHealth) => void;
+}
+
+/** The options, checked and with their defaults. */
+export interface Settings {
+  readonly url: string;
+  readonly keys: Keys;
+  readonly size: number;
+  readonly maxAge: number;
+  readonly historyLimit: number;
+  readonly dispatchTimeout: number;
+  /** How long anything but a dispatch waits for Redis. */
+  readonly readTimeout: number;
+  readonly checkInterval: number;
+  /** How long a lease runs. Shorter than `lease`, to leave time for noticing and reporting. */
+  readonly leaseTime: number;
+  readonly connection: ConnectionOptions;
+}
+
+/** Well under a dispatch's wait, so that publishers succeed soon after Redis is back. */
+export const MAX_RECONNECT_DELAY = 1000;
+
+const ANY = Number.MAX_SAFE_INTEGER;
+const HOUR = 3_600_000;
+
+export function resolveRedisOptions(url: string, options: RedisTransportOptions): Settings {
+  parseRedisUrl(url);
+  const { stream = "mercure", size = 0, maxAge = 0, historyLimit = 1000 } = options;
+  if (typeof stream !== "string" || stream === "") {
+    throw new TypeError("The option stream must be a name that is not empty");
+  }
+  const dispatchTimeout = checkRange(
+    "dispatchTimeout",
+    options.dispatchTimeout ?? 5000,
+    1,
+    600_000,
+  );
+  const longestCheck = Math.floor(checkRange("lease", options.lease ?? 5 * HOUR, 50, 5 * HOUR) / 5);
+  const checkInterval = checkRange(
+    "checkInterval",
+    options.checkInterval ?? Math.min(2000, longestCheck),
+    10,
+    longestCheck,
+  );
+  const readTimeout = Math.min(Math.max(dispatchTimeout, 1000), 10_000);
+  // A silent link must be given up in time to send the batch again on a new one.
+  const silence = Math.max(Math.ceil(readTimeout / 2), 1000);
+  return {
+    url,
+    keys: new Keys(stream),
+    size: checkRange("size", size, 0, ANY),
+    maxAge: checkRange("maxAge", maxAge, 0, ANY),
+    historyLimit: checkRange("historyLimit", historyLimit, 0, ANY),
+    dispatchTimeout,
+    readTimeout,
+    checkInterval,
+    leaseTime: (options.lease ?? Math.max(15_000, 5 * checkInterval)) - 2 * checkInterval,
+    connection: {
+      dialTimeout: silence,
+      readTimeout: silence,
+      writeTimeout: silence,
+      ...options.connection,
+    },
+  };
+}

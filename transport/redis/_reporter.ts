@@ -1,0 +1,48 @@
+import type { TransportHealth } from "../transport.ts";
+import type { RedisTransportOptions } from "./_options.ts";
+
+const QUIET_MS = 60_000;
+/** In each quiet period, so that a flood of corrupt entries cannot flood a log. */
+const MAX_REPORTS = 100;
+
+/** Calls the application's callbacks: without repeats, and so that a throw stops nothing. */
+export class Reporter {
+  readonly #callbacks: RedisTransportOptions;
+  /** What has been reported since `#periodStart`. */
+  readonly #said = new Set<string>();
+  #periodStart = 0;
+  #lastHealth: string | undefined;
+
+  constructor(callbacks: RedisTransportOptions) {
+    this.#callbacks = callbacks;
+  }
+
+  error(error: Error): void {
+    if (this.#isNew(error.message)) call(this.#callbacks.onError, error);
+  }
+
+  warning(message: string): void {
+    if (this.#isNew(message)) call(this.#callbacks.onWarning, message);
+  }
+
+  health(health: TransportHealth): void {
+    const state = health.ready ? "" : health.error?.message;
+    if (state === this.#lastHealth) return;
+    this.#lastHealth = state;
+    call(this.#callbacks.onHealth, health);
+  }
+
+  #isNew(message: string): boolean {
+    if (performance.now() > this.#periodStart + QUIET_MS) {
+      this.#periodStart = performance.now();
+      this.#said.clear();
+    }
+    if (this.#said.has(message) || this.#said.size >= MAX_REPORTS) return false;
+    this.#said.add(message);
+    return true;
+  }
+}
+
+function call<T>(callback: ((value: T) => void) | undefined, value: T): void {
+  if (callback) Promise.try(callback, value).catch(() => {});
+}

@@ -1,0 +1,289 @@
+// The Lua that runs in Redis. Every script gets the stream, its index and its meta hash as KEYS 1
+// to 3, and the server's run ID and a fresh epoch as ARGV 1 and 2. Each is harmless to repeat.
+import { createHash } from "node:crypto";
+import { PAGE_LENGTH } from "../_run.ts";
+import { IDEMPOTENCY_WINDOW } from "../_validate.ts";
+import { FORMAT_VERSION } from "./_format.ts";
+
+/** Keeps every script down to a few milliseconds, as does the limit on entries. */
+export const MAX_SCRIPT_BYTES = 1024 * 1024;
+/** Outlasts any copy of a batch that a stalled link could still deliver. */
+const BATCH_RECORD_MS = 3_600_000;
+
+export interface Script {
+  readonly source: string;
+  readonly sha: string;
+}
+
+const PRELUDE = `
+local stream, index, meta = KEYS[1], KEYS[2], KEYS[3]
+local saved = redis.call('HMGET', meta, 'version', 'epoch', 'run_id', 'start')
+if saved[1] and saved[1] ~= '${FORMAT_VERSION}' then
+  return redis.error_reply('FORMAT the stream has format version ' .. saved[1])
+end
+local epoch, start = saved[2], saved[4]
+local stale = not epoch or not start or (ARGV[1] ~= '' and saved[3] ~= ARGV[1])
+
+local function field(list, name)
+  for i = 1, #list, 2 do
+    if list[i] == name then return list[i + 1] end
+  end
+  return ''
+end
+
+-- The last generated ID, and the oldest entry if there is one.
+local function extent()
+  if redis.call('EXISTS', stream) == 0 then return '0-0', false end
+  local info = redis.call('XINFO', 'STREAM', stream)
+  return field(info, 'last-generated-id'), field(info, 'first-entry')
+end
+
+local function now()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+local function before(a, b)
+  local aMs, aSeq = string.match(a, '^(%d+)-(%d+)$')
+  local bMs, bSeq = string.match(b, '^(%d+)-(%d+)$')
+  if not aMs or not bMs then return false end
+  if aMs == bMs then a, b = aSeq, bSeq else a, b = aMs, bMs end
+  return #a < #b or (#a == #b and a < b)
+end
+
+local function renew(last)
+  epoch, start = ARGV[2], last
+  -- A script whose first write frees memory may go on writing when memory is full.
+  redis.call('HDEL', meta, 'epoch')
+  redis.call('HSET', meta, 'version', '${FORMAT_VERSION}', 'epoch', epoch, 'run_id', ARGV[1],
+    'start', start)
+end
+
+-- Entries from an ID on, that ID included, and whether they reach the end. At least two if there
+-- are two. Steps shrink as entries grow, so that large ones are not read by the hundred.
+local function scan(command, from, to, limit)
+  local entries, bytes, largest, step = {}, 0, 1, 2
+  while true do
+    local skip = math.min(#entries, 1)
+    local found = redis.call(command, stream, from, to, 'COUNT', step + skip)
+    for i = 1 + skip, #found do
+      local size = #field(found[i][2], 'data')
+      entries[#entries + 1], from = found[i], found[i][1]
+      bytes, largest = bytes + size, math.max(largest, size)
+    end
+    if #found < step + skip then return entries, true end
+    step = math.min(step * 4, 64, limit - #entries,
+      math.floor((${MAX_SCRIPT_BYTES} - bytes) / largest))
+    if step < 1 then return entries, false end
+  end
+end
+`;
+
+function script(body: string): Script {
+  const source = PRELUDE + body;
+  return { source, sha: createHash("sha1").update(source).digest("hex") };
+}
+
+/**
+ * Appends, indexes and publishes a batch. KEYS 4 and 5: this node's batch record, and the leases.
+ * ARGV from 3: node, channel, batch number, lease time, then for each job its guard, the guard's
+ * key number, name and value (unless the guard is empty), a count, and that many IDs and updates.
+ * Gives the epoch, the last position, any error from PUBLISH, and a receipt for each `once` guard.
+ */
+export const WRITE: Script = script(`
+local record, nodes, node = KEYS[4], KEYS[5], ARGV[3]
+local repeated = tonumber(redis.call('GET', record) or 0) >= tonumber(ARGV[5])
+local before_batch = extent()
+local last, frames, receipts = before_batch, {}, {}
+if stale then epoch = ARGV[2] end
+
+local at = 7
+while at <= #ARGV do
+  local guard, key, name, value, open = ARGV[at], nil, nil, nil, true
+  if guard ~= '' then
+    key, name, value = KEYS[tonumber(ARGV[at + 1])], ARGV[at + 2], ARGV[at + 3]
+    at = at + 3
+  end
+  if guard == 'once' then
+    local receipt = redis.call('GET', key)
+    receipts[#receipts + 1], open = receipt or value, not receipt
+  elseif guard ~= '' then
+    open = (redis.call('HEXISTS', key, name) == 0) == (guard == 'join')
+    if guard == 'reap' then
+      open = open and tonumber(redis.call('ZSCORE', nodes, value) or 0) < now()
+    end
+  end
+
+  local from = at + 2
+  at = from + 2 * tonumber(ARGV[at + 1])
+  if open and not repeated then
+    for i = from, at - 1, 2 do
+      -- XADD must be the first write: only then does a full Redis refuse the whole batch.
+      local position = redis.call('XADD', stream, '*', 'data', ARGV[i + 1], 'prev', last,
+        'epoch', epoch)
+      if last == '0-0' then redis.call('UNLINK', index) end
+      redis.call('HSETNX', index, ARGV[i], position)
+      frames[#frames + 1] = '{"instance_id":"' .. node .. '","update":' .. ARGV[i + 1] ..
+        ',"position":"' .. position .. '","prev":"' .. last .. '","epoch":"' .. epoch .. '"}'
+      last = position
+    end
+    if guard == 'once' then
+      redis.call('SET', key, value, 'PX', ${IDEMPOTENCY_WINDOW})
+    elseif guard == 'join' then
+      redis.call('HSET', key, name, value)
+      redis.call('ZADD', nodes, 'NX', now() + ARGV[6], node)
+    elseif guard ~= '' then
+      redis.call('HDEL', key, name)
+    end
+  end
+end
+
+-- Scripts do not roll back, so everything is on record before anyone hears of it.
+if stale then renew(before_batch) end
+if not repeated then redis.call('SET', record, ARGV[5], 'PX', ${BATCH_RECORD_MS}) end
+local trouble = ''
+for i = 1, #frames do
+  local reply = redis.pcall('PUBLISH', ARGV[4], frames[i])
+  if type(reply) == 'table' then trouble = reply.err end
+end
+return {epoch, last, trouble, receipts}
+`);
+
+/**
+ * Reads one page. ARGV from 3: `after` or `upto`, a position (empty to read nothing), and the epoch
+ * in which the caller has seen that position, if it has. Gives the epoch, its start, the last
+ * position, whether the rows reach the end, and the rows, with the one at that position.
+ */
+export const READ: Script = script(`
+local from, last = ARGV[4], extent()
+local entries, ended = {}, true
+if ARGV[3] == 'upto' then
+  entries, ended = scan('XREVRANGE', from, '-', ${PAGE_LENGTH + 1})
+elseif from ~= '' and from ~= last then
+  entries, ended = scan('XRANGE', from, '+', ${PAGE_LENGTH + 1})
+  -- What the caller saw has been undone, though the run ID did not show it.
+  local undone = before(last, from) or
+    (entries[1] and entries[1][1] ~= from and before(field(entries[1][2], 'prev'), from))
+  stale = stale or (undone and ARGV[5] == epoch)
+end
+if stale then renew(last) end
+local rows = {}
+for i, entry in ipairs(entries) do
+  local fields = entry[2]
+  rows[i] = {entry[1], field(fields, 'data'), field(fields, 'prev'), field(fields, 'epoch')}
+end
+return {epoch, start, last, ended and 1 or 0, rows}
+`);
+
+/**
+ * Looks up the event IDs in ARGV from 3. Gives the epoch, the first and last positions, and for
+ * each ID its position and epoch, or nothing.
+ */
+export const LOCATE: Script = script(`
+local last, first = extent()
+if stale then renew(last) end
+local final = redis.call('HMGET', meta, 'final_id', 'final_position', 'final_epoch')
+local marks = {}
+for i = 3, #ARGV do
+  local position = redis.call('HGET', index, ARGV[i])
+  local entry = position and redis.pcall('XRANGE', stream, position, position, 'COUNT', 1)[1]
+  if entry then
+    marks[i - 2] = {entry[1], field(entry[2], 'epoch')}
+  else
+    marks[i - 2] = ARGV[i] == final[1] and {final[2], final[3]} or {}
+  end
+end
+return {epoch, first and first[1] or '', last, marks}
+`);
+
+/**
+ * Removes a few of the oldest entries, with their index fields. ARGV from 3: the size and the age
+ * to keep (0 for any), and an HSCAN cursor. Gives how much it removed, and the next cursor.
+ */
+export const TRIM: Script = script(`
+local length = redis.call('XLEN', stream)
+local excess = ARGV[3] == '0' and 0 or length - ARGV[3]
+local horizon = ARGV[4] == '0' and 0 or now() - ARGV[4]
+local function expired(entry)
+  return tonumber(string.match(entry[1], '^%d+')) < horizon
+end
+
+local first = redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1]
+local removed = 0
+if first and (excess > 0 or expired(first)) then
+  for _, entry in ipairs((scan('XRANGE', '-', '+', ${PAGE_LENGTH}))) do
+    if removed >= excess and not expired(entry) then break end
+    removed = removed + 1
+    local readable, id = pcall(function() return cjson.decode(field(entry[2], 'data')).ID end)
+    if readable and type(id) == 'string' and redis.call('HGET', index, id) == entry[1] then
+      redis.call('HDEL', index, id)
+      -- Whoever has the last event of an emptied stream has missed nothing.
+      if removed == length then
+        redis.call('HSET', meta, 'final_id', id, 'final_position', entry[1],
+          'final_epoch', field(entry[2], 'epoch'))
+      end
+    end
+  end
+  redis.call('XTRIM', stream, 'MAXLEN', length - removed)
+  return {removed, ARGV[5]}
+end
+
+-- Something else has trimmed the stream, and left the index as it was.
+if redis.call('HLEN', index) <= length then return {0, '0'} end
+local cursor, fields = unpack(redis.call('HSCAN', index, ARGV[5], 'COUNT', ${PAGE_LENGTH}))
+for i = 1, #fields, 2 do
+  if not first or before(fields[i + 1], first[1]) then
+    removed = removed + redis.call('HDEL', index, fields[i])
+  end
+end
+return {removed, cursor}
+`);
+
+/**
+ * Renews a node's lease. KEYS 4: the leases. ARGV from 3: the node, and the lease time (0 to take
+ * none). Gives the epoch, the old lease's end (0 if it had lapsed), the new one's, and dead nodes.
+ */
+export const LEASE: Script = script(`
+if stale then renew((extent())) end
+local nodes, time = KEYS[4], now()
+local old, new = 0, 0
+if ARGV[4] ~= '0' then
+  old, new = tonumber(redis.call('ZSCORE', nodes, ARGV[3]) or 0), time + ARGV[4]
+  -- Removing first keeps leases alive when memory is full.
+  redis.call('ZREM', nodes, ARGV[3])
+  redis.call('ZADD', nodes, new, ARGV[3])
+end
+local dead = redis.call('ZRANGEBYSCORE', nodes, '-inf', time - 1, 'LIMIT', 0, 100)
+return {epoch, old >= time and old or 0, new, dead}
+`);
+
+/**
+ * Forgets a node that has no subscribers left. KEYS 4 and 5: the leases, and its subscribers.
+ * ARGV from 3: the node, and `own` if it is the caller, whose lease need not have lapsed.
+ */
+export const RELEASE: Script = script(`
+local lapsed = ARGV[4] == 'own' or tonumber(redis.call('ZSCORE', KEYS[4], ARGV[3]) or 0) < now()
+if lapsed and redis.call('EXISTS', KEYS[5]) == 0 then redis.call('ZREM', KEYS[4], ARGV[3]) end
+return 0
+`);
+
+/**
+ * Gives the commands that the user's ACL refuses, where the server can tell (Redis 7 and later).
+ * KEYS 4: one of our other keys. ARGV 3: the channel.
+ */
+export const PROBE: Script = script(`
+extent()
+local refused, key = {}, KEYS[4]
+if not rawget(redis, 'acl_check_cmd') then return refused end
+for _, command in ipairs({
+  {'XADD', stream, '*', 'a', 'b'}, {'XRANGE', stream, '-', '+'}, {'XREVRANGE', stream, '+', '-'},
+  {'XINFO', 'STREAM', stream}, {'XLEN', stream}, {'XTRIM', stream, 'MAXLEN', '0'},
+  {'HSETNX', index, 'a', 'b'}, {'HGET', index, 'a'}, {'HDEL', index, 'a'}, {'HLEN', index},
+  {'HSCAN', index, '0'}, {'UNLINK', index}, {'HSET', meta, 'a', 'b'}, {'HEXISTS', key, 'a'},
+  {'GET', key}, {'SET', key, 'a'}, {'ZADD', key, '0', 'a'}, {'ZREM', key, 'a'},
+  {'ZSCORE', key, 'a'}, {'ZRANGEBYSCORE', key, '0', '0'}, {'TIME'}, {'PUBLISH', ARGV[3], 'a'},
+}) do
+  if not redis.acl_check_cmd(unpack(command)) then refused[#refused + 1] = command[1] end
+end
+return refused
+`);

@@ -1,0 +1,51 @@
+import { TransportError } from "../transport_error.ts";
+import { permissionAdvice } from "./_diagnosis.ts";
+import type { Link } from "./_link.ts";
+import type { Settings } from "./_options.ts";
+import { PROBE, TRIM } from "./_scripts.ts";
+
+/** Work that the node repeats at each check. A run that is still going is not doubled. */
+export class Chore {
+  /** What the last run threw. */
+  failure: Error | undefined;
+  /** Whether any run has succeeded. */
+  done = false;
+  readonly #task: () => Promise<void>;
+  #running: Promise<void> | undefined;
+
+  constructor(task: () => Promise<void>) {
+    this.#task = task;
+  }
+
+  /** Never rejects. */
+  run(): Promise<void> {
+    return this.#running ??= this.#task().then(() => {
+      this.failure = undefined;
+      this.done = true;
+    }, (error) => {
+      this.failure = error;
+    }).finally(() => this.#running = undefined);
+  }
+}
+
+/** Fails now, with the fix, for a Cluster or an ACL that would fail the first publish. */
+export async function probe(link: Link): Promise<void> {
+  const { nodes, channel } = link.keys;
+  const refused = await link.run<string[]>(PROBE, { keys: [nodes], args: [channel] });
+  if (refused.length === 0) return;
+  throw new TransportError(
+    "unavailable",
+    `Redis refused: NOPERM for ${refused.join(", ")} (${permissionAdvice(link.keys)})`,
+  );
+}
+
+/** Gives a task that trims in short steps, between which Redis serves everyone else. */
+export function trimmer(link: Link, { size, maxAge }: Settings): () => Promise<void> {
+  let cursor = "0";
+  return async () => {
+    for (let removed = size + maxAge; removed > 0;) {
+      const args = [`${size}`, `${maxAge}`, cursor];
+      [removed, cursor] = await link.run<[number, string]>(TRIM, { args });
+    }
+  };
+}

@@ -1,0 +1,177 @@
+import { closedError } from "../_errors.ts";
+import type { Mark } from "../_position.ts";
+import { TransportError } from "../transport_error.ts";
+import type { Update } from "../update.ts";
+import { describe } from "./_diagnosis.ts";
+import { encodeUpdate } from "./_format.ts";
+import type { Link } from "./_link.ts";
+import type { Settings } from "./_options.ts";
+import { MAX_SCRIPT_BYTES, WRITE } from "./_scripts.ts";
+
+const MAX_BATCH_UPDATES = 256;
+const MAX_QUEUE_LENGTH = 100_000;
+const MAX_QUEUE_SIZE = 128 * 1024 * 1024;
+/** How many keys every script gets, before its own. */
+const COMMON_KEYS = 3;
+
+/**
+ * A condition on a job's updates, which Redis tests and records in the same step:
+ * - `once`: the string `key` is free. It then holds `value`, the receipt.
+ * - `join`: the hash `key` lacks the field `name`. It then holds `value`.
+ * - `leave`: the hash has that field, which is then removed.
+ * - `reap`: as `leave`, and the lease of the node `value` has lapsed.
+ */
+export interface Guard {
+  readonly kind: "once" | "join" | "leave" | "reap";
+  readonly key: string;
+  readonly name?: string;
+  readonly value?: string;
+}
+
+interface Job extends PromiseWithResolvers<string | undefined> {
+  readonly guard: Guard | undefined;
+  /** An ID, then its JSON, for each update. */
+  readonly fields: string[];
+  readonly size: number;
+  readonly deadline: number;
+}
+
+type WriteReply = [epoch: string, last: string, trouble: string, receipts: string[]];
+
+/**
+ * Stores updates in batches. One batch is in flight at a time and each has the next number, so
+ * Redis can tell a batch that it has seen from one that it has not.
+ */
+export class Writer {
+  /** Where the stream stood after the last batch that was acknowledged. */
+  acknowledged: Mark | undefined;
+  readonly #link: Link;
+  readonly #node: string;
+  readonly #settings: Settings;
+  readonly #onError: (error: Error) => void;
+  /** Both are oldest first, and all of the flight is older than the queue. */
+  #flight: Job[] = [];
+  #queue: Job[] = [];
+  #queueSize = 0;
+  /** Replaced only once it is used up: a controller for each batch is a measurable cost. */
+  #abandon = new AbortController();
+  #batches = 0;
+  #closed = false;
+  #flushing: Promise<void> | undefined;
+  /** One timer serves every job. It is due no later than the oldest one. */
+  #timer: ReturnType<typeof setTimeout> | undefined;
+
+  constructor(
+    link: Link,
+    { node, settings, onError }: { node: string; settings: Settings; onError(error: Error): void },
+  ) {
+    this.#link = link;
+    this.#node = node;
+    this.#settings = settings;
+    this.#onError = onError;
+  }
+
+  /** Resolves once Redis has acknowledged, with the receipt that stands if the guard is `once`. */
+  write(updates: readonly Update[], guard?: Guard): Promise<string | undefined> {
+    if (this.#closed) return Promise.reject(closedError());
+    const fields: string[] = [];
+    let size = guard?.value?.length ?? 0;
+    for (const update of updates) {
+      const json = encodeUpdate(update);
+      fields.push(update.id, json);
+      size += json.length;
+    }
+    if (this.#queue.length >= MAX_QUEUE_LENGTH || this.#queueSize > MAX_QUEUE_SIZE) {
+      const message = `Cannot dispatch: ${this.#queue.length} updates of ${this.#queueSize} ` +
+        "bytes are waiting for Redis, which is the limit";
+      return Promise.reject(new TransportError("unavailable", message));
+    }
+    const { dispatchTimeout } = this.#settings;
+    const { promise, resolve, reject } = Promise.withResolvers<string | undefined>();
+    const deadline = performance.now() + dispatchTimeout;
+    this.#queue.push({ promise, resolve, reject, guard, fields, size, deadline });
+    this.#queueSize += size;
+    this.#timer ??= setTimeout(() => this.#expire(), dispatchTimeout);
+    this.#flushing ??= this.#flush();
+    return promise;
+  }
+
+  /** Gives what is queued a bounded time to be stored. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    const limit = setTimeout(() => this.#fail(Infinity, closedError()), this.#settings.readTimeout);
+    await this.#flushing;
+    clearTimeout(limit);
+    clearTimeout(this.#timer);
+  }
+
+  async #flush(): Promise<void> {
+    // Lets the rest of this tick's updates join the first batch.
+    await undefined;
+    while (this.#queue.length > 0) {
+      const batch = this.#flight = this.#takeBatch();
+      try {
+        await this.#send(batch);
+      } catch (error) {
+        for (const job of batch) job.reject(error);
+      }
+      this.#flight = [];
+    }
+    this.#flushing = undefined;
+  }
+
+  #takeBatch(): Job[] {
+    let jobs = 0;
+    let updates = 0;
+    let size = 0;
+    while (jobs < this.#queue.length && updates < MAX_BATCH_UPDATES && size < MAX_SCRIPT_BYTES) {
+      const job = this.#queue[jobs++];
+      updates += job.fields.length / 2 || 1;
+      size += job.size;
+    }
+    this.#queueSize -= size;
+    return this.#queue.splice(0, jobs);
+  }
+
+  async #send(batch: readonly Job[]): Promise<void> {
+    const names = this.#link.keys;
+    const keys = [names.batch(this.#node), names.nodes];
+    const args = [this.#node, names.channel, `${++this.#batches}`, `${this.#settings.leaseTime}`];
+    for (const { guard, fields } of batch) {
+      args.push(guard?.kind ?? "");
+      if (guard) {
+        keys.push(guard.key);
+        args.push(`${COMMON_KEYS + keys.length}`, guard.name ?? "", guard.value ?? "");
+      }
+      args.push(`${fields.length / 2}`, ...fields);
+    }
+    if (this.#abandon.signal.aborted) this.#abandon = new AbortController();
+    const { signal } = this.#abandon;
+    const [epoch, position, trouble, receipts] = await this.#link
+      .run<WriteReply>(WRITE, { keys, args, signal });
+
+    this.acknowledged = { epoch, position };
+    for (const job of batch) job.resolve(job.guard?.kind === "once" ? receipts.shift() : undefined);
+    if (trouble) {
+      this.#onError(new Error(`Updates are stored but late: ${describe(trouble, names)}`));
+    }
+  }
+
+  #expire(): void {
+    const now = performance.now();
+    this.#fail(now, this.#link.timedOut(this.#settings.dispatchTimeout));
+    const next = this.#flight.find((job) => job.deadline > now) ?? this.#queue[0];
+    this.#timer = next && setTimeout(() => this.#expire(), next.deadline - now);
+  }
+
+  /** Fails the jobs that are due by a time. The flight goes on unchanged while any of it waits. */
+  #fail(time: number, error: TransportError): void {
+    const isDue = (job: Job) => job.deadline <= time;
+    for (const job of this.#flight.filter(isDue)) job.reject(error);
+    if (this.#flight.length > 0 && this.#flight.every(isDue)) this.#abandon.abort(error);
+    for (const job of this.#queue.splice(0, this.#queue.findLastIndex(isDue) + 1)) {
+      this.#queueSize -= job.size;
+      job.reject(error);
+    }
+  }
+}

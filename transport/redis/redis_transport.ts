@@ -1,0 +1,186 @@
+import { closedError, conflictError } from "../_errors.ts";
+import { Feed } from "../_feed.ts";
+import { FeedSubscription } from "../_feed_subscription.ts";
+import { planReplay } from "../_replay_plan.ts";
+import { checkSubscribeOptions, fingerprint, toUpdate } from "../_validate.ts";
+import type {
+  DispatchOptions,
+  SubscribeOptions,
+  SubscriberList,
+  Subscription,
+  Transport,
+  TransportHealth,
+} from "../transport.ts";
+import type { UpdateInit } from "../update.ts";
+import { Follower } from "./_follower.ts";
+import { Link } from "./_link.ts";
+import { type RedisTransportOptions, resolveRedisOptions } from "./_options.ts";
+import { Reporter } from "./_reporter.ts";
+import { Roster } from "./_roster.ts";
+import { StreamArchive } from "./_stream_archive.ts";
+import { StreamReader } from "./_stream_reader.ts";
+import { Chore, probe, trimmer } from "./_upkeep.ts";
+import { Writer } from "./_writer.ts";
+
+const TAIL_LENGTH = 10_000;
+const TAIL_SIZE = 32 * 1024 * 1024;
+
+/**
+ * A {@link Transport} that any number of nodes share through one Redis stream. It connects in the
+ * background, waits for a Redis that is not up yet, and heals its links until it is closed.
+ *
+ * The promise holds if event IDs are unique and all nodes are Respire. An acknowledgement is as
+ * durable as the Redis behind it, and a dispatch that failed may have been stored.
+ *
+ * @example
+ * ```ts no-eval
+ * import { RedisTransport } from "@respire/respire/transport";
+ *
+ * await using transport = new RedisTransport("redis://127.0.0.1:6379", { size: 10_000 });
+ * const id = await transport.dispatch({ topics: ["news"], data: "Hello" });
+ * console.log(`Stored as ${id}`);
+ * ```
+ */
+export class RedisTransport implements Transport {
+  readonly #reporter: Reporter;
+  readonly #link: Link;
+  readonly #feed: Feed;
+  readonly #writer: Writer;
+  readonly #follower: Follower;
+  readonly #archive: StreamArchive;
+  readonly #roster: Roster;
+  readonly #chores: Record<"probe" | "lease" | "sync" | "trim" | "repair", Chore>;
+  readonly #timer: ReturnType<typeof setInterval>;
+  /** When the node last stopped being ready, if it is not. */
+  #downSince: number | undefined;
+  #closing: Promise<void> | undefined;
+
+  /** Throws a `TypeError` or a `RangeError` for a bad URL or option. */
+  constructor(url: string, options: RedisTransportOptions = {}) {
+    const settings = resolveRedisOptions(url, options);
+    const node = crypto.getRandomValues(new Uint8Array(16)).toHex();
+    const onError = (error: Error) => this.#reporter.error(error);
+    const onChange = () => this.#reportHealth();
+    this.#reporter = new Reporter(options);
+    const link = this.#link = new Link(settings, {
+      onChange,
+      onConnect: () => this.#check(),
+      onWarning: (message) => this.#reporter.warning(message),
+    });
+    const reader = new StreamReader(link, onError);
+    const { historyLimit, leaseTime } = settings;
+    this.#feed = new Feed({ tailLength: TAIL_LENGTH, tailSize: TAIL_SIZE, historyLimit });
+    const writer = this.#writer = new Writer(link, { node, settings, onError });
+    const follower = this.#follower = new Follower(this.#feed, {
+      settings,
+      reader,
+      onError,
+      onChange,
+    });
+    this.#archive = new StreamArchive(this.#feed, { link, reader, follower });
+    this.#roster = new Roster({ node, leaseTime, link, writer, onError });
+    this.#chores = {
+      probe: new Chore(() => probe(link)),
+      lease: new Chore(() => this.#roster.renew()),
+      sync: new Chore(follower.sync),
+      trim: new Chore(trimmer(link, settings)),
+      repair: new Chore(() => this.#roster.repair()),
+    };
+    this.#timer = setInterval(() => this.#check(), settings.checkInterval);
+  }
+
+  /** See {@link Transport.dispatch}. With Redis away, it waits for `dispatchTimeout`, then fails. */
+  async dispatch(init: UpdateInit, { idempotencyKey }: DispatchOptions = {}): Promise<string> {
+    const update = toUpdate(init);
+    if (this.#closing) throw closedError();
+    if (idempotencyKey === undefined) {
+      await this.#writer.write([update]);
+      return update.id;
+    }
+    const content = `${fingerprint(idempotencyKey, init, update)} `;
+    const key = this.#link.keys.receipt(idempotencyKey);
+    const guard = { kind: "once", key, value: content + update.id } as const;
+    const receipt = await this.#writer.write([update], guard);
+    if (!receipt?.startsWith(content)) throw conflictError();
+    return receipt.slice(content.length);
+  }
+
+  /** See {@link Transport.subscribe}. */
+  async subscribe(options: SubscribeOptions): Promise<Subscription> {
+    checkSubscribeOptions(options);
+    if (this.#closing) throw closedError();
+    // An update that this node has acknowledged is in the past, even if its frame is still coming.
+    const { acknowledged } = this.#writer;
+    await this.#follower.reach(acknowledged);
+    if (this.#writer.acknowledged === acknowledged) this.#writer.acknowledged = undefined;
+    const plan = await planReplay(this.#feed, this.#archive, options.cursor);
+    if (this.#closing) throw closedError();
+
+    const { presence } = options;
+    const onClose = presence && (() => this.#roster.leave(presence));
+    const source = { feed: this.#feed, archive: this.#archive, onClose };
+    const subscription = new FeedSubscription(source, options, plan);
+    if (presence) await this.#roster.join(presence);
+    return subscription;
+  }
+
+  /** See {@link Transport.getSubscribers}. A dead node's are listed until they are reported gone. */
+  getSubscribers(): Promise<SubscriberList> {
+    return this.#closing ? Promise.reject(closedError()) : this.#roster.list();
+  }
+
+  /** See {@link Transport.health}. */
+  health(): TransportHealth {
+    if (this.#closing) return { ready: false, error: closedError(), lag: 0 };
+    const { probe, lease, sync } = this.#chores;
+    const error = this.#link.failure ?? probe.failure ?? lease.failure ?? sync.failure ??
+      this.#follower.failure;
+    const since = this.#downSince ?? this.#follower.behindSince;
+    const lag = since === undefined ? 0 : performance.now() - since;
+    return error ? { ready: false, error, lag } : { ready: probe.done && lease.done, lag };
+  }
+
+  /** See {@link Transport.close}. */
+  close(): Promise<void> {
+    return this.#closing ??= this.#shutDown();
+  }
+
+  /** Closes the transport. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #shutDown(): Promise<void> {
+    clearInterval(this.#timer);
+    this.#feed.close();
+    const unsubscribed = this.#follower.close();
+    await this.#writer.close();
+    await this.#roster.close();
+    await this.#link.close();
+    await unsubscribed;
+  }
+
+  #check(): void {
+    if (this.#closing) return;
+    const { probe, lease, sync, trim, repair } = this.#chores;
+    this.#archive.forget();
+    if (!probe.done) this.#attend(probe);
+    if (this.#follower.started) this.#attend(sync);
+    this.#attend(trim);
+    this.#attend(lease).then(() => this.#closing ? undefined : this.#attend(repair));
+  }
+
+  async #attend(chore: Chore): Promise<void> {
+    await chore.run();
+    this.#reportHealth();
+    // While the node is not ready, its health says why.
+    if (chore.failure && this.health().ready) this.#reporter.error(chore.failure);
+  }
+
+  #reportHealth(): void {
+    if (this.#closing) return;
+    const { error } = this.health();
+    this.#downSince = error ? this.#downSince ?? performance.now() : undefined;
+    this.#reporter.health(this.health());
+  }
+}
