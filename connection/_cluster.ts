@@ -1,0 +1,108 @@
+import { RespError, type RespValue } from "../resp/mod.ts";
+import { distinct, formatAddress, type TcpAddress } from "./_address.ts";
+import type { Link } from "./_link.ts";
+import { failure, openLink, tryEach } from "./_open_link.ts";
+import { itemsOf, textOf } from "./_replies.ts";
+import type { Settings } from "./_settings.ts";
+import { SLOT_COUNT } from "./_slot.ts";
+
+/** A Cluster node. Its name is `formatAddress` of it, made once. */
+export interface ClusterNode extends TcpAddress {
+  name: string;
+}
+
+/** Where a `MOVED` or an `ASK` reply points. */
+export interface Redirect {
+  slot: number;
+  node: ClusterNode;
+  /** True for `ASK`: only this command goes there, and the slot has not moved yet. */
+  once: boolean;
+}
+
+/** Replies that mean: the command did not run, and may work in a moment. */
+export function isTransient(error: RespError): boolean {
+  return /^(CLUSTERDOWN|TRYAGAIN|LOADING|BUSY|MASTERDOWN)$/.test(error.code);
+}
+
+/** A node that does not know its own host announces none, which means the one that was asked. */
+function toNode(host: string, port: number, from: Link): ClusterNode {
+  if (host === "" || host === "?") host = (from.address as TcpAddress).host;
+  return { host, port, name: formatAddress({ host, port }) };
+}
+
+/** Reads a redirect, or gives undefined for any other error reply. */
+export function parseRedirect(error: RespError, from: Link): Redirect | undefined {
+  const match = /^(MOVED|ASK) (\d+) \[?(.*?)\]?:(\d+)$/.exec(error.message);
+  if (!match || Number(match[2]) >= SLOT_COUNT) return undefined;
+  const node = toNode(match[3], Number(match[4]), from);
+  return { slot: Number(match[2]), node, once: match[1] === "ASK" };
+}
+
+/** Knows which node serves each slot. */
+export class Cluster {
+  readonly #settings: Settings;
+  readonly #seeds: TcpAddress[];
+  /** The order to ask in: the last node that answered, the others that it named, then the URL's. */
+  #candidates: TcpAddress[];
+  /** Empty until a node has answered. */
+  #owners: ClusterNode[] = [];
+
+  constructor(settings: Settings, seeds: TcpAddress[]) {
+    this.#settings = settings;
+    this.#seeds = this.#candidates = seeds;
+  }
+
+  /** The node to ask about a slot, or undefined before the first `openAny`. */
+  ownerOf(slot: number): ClusterNode | undefined {
+    return this.#owners[slot];
+  }
+
+  /** Takes note of a `MOVED`. */
+  move({ slot, node }: Redirect): void {
+    this.#owners[slot] = node;
+  }
+
+  /** Opens a link to the first node that answers, and learns the slots from it. */
+  openAny(signal: AbortSignal): Promise<Link> {
+    const open = (address: TcpAddress) =>
+      openLink(address, this.#settings, signal, async (link) => {
+        this.#learn(await link.attempt(["CLUSTER", "SLOTS"]), link);
+      });
+    return tryEach(this.#candidates, signal, open);
+  }
+
+  /** Opens a link to the master that serves a slot. */
+  async openOwner(slot: number, signal: AbortSignal): Promise<Link> {
+    const link = await this.openAny(signal);
+    const owner = this.#owners[slot];
+    if (owner.name === link.name) return link;
+    await link.close();
+    return await openLink(owner, this.#settings, signal);
+  }
+
+  /** Asks a node that has just failed us last, as it may hang or be out of date. */
+  distrust(name: string): void {
+    const last = (address: TcpAddress) => Number(formatAddress(address) === name);
+    this.#candidates = this.#candidates.toSorted((a, b) => last(a) - last(b));
+  }
+
+  #learn(reply: RespValue, from: Link): void {
+    if (reply instanceof RespError && reply.message.includes("cluster support disabled")) {
+      throw failure("HANDSHAKE_FAILED", from.name, "it is no Cluster node", { cause: reply });
+    }
+    // A slot that the reply leaves out goes to this node, which then redirects or says why not.
+    // That covers an ACL that refuses the whole command.
+    const asked = toNode("", (from.address as TcpAddress).port, from);
+    const owners = new Array<ClusterNode>(SLOT_COUNT).fill(asked);
+    const known = [asked];
+    for (const range of itemsOf(reply)) {
+      const [first, last, ...servers] = itemsOf(range);
+      const nodes = servers.map(itemsOf)
+        .map(([host, port]) => toNode(textOf(host), Number(port), from));
+      if (nodes.length > 0) owners.fill(nodes[0], Number(first), Number(last) + 1);
+      known.push(...nodes);
+    }
+    this.#owners = owners;
+    this.#candidates = distinct([...known, ...this.#seeds]);
+  }
+}

@@ -1,0 +1,110 @@
+import { Queue } from "./_queue.ts";
+import type { Message } from "./message.ts";
+
+/** What a message weighs besides its bytes, so that a flood of empty ones is bounded too. */
+const MESSAGE_OVERHEAD = 128;
+const DONE = { done: true, value: undefined } as const;
+
+/** The messages that have been read from Redis and not yet by the application. */
+export class Inbox {
+  /** The weight of the queued batches. */
+  bytes = 0;
+  readonly #onTaken: () => void;
+  readonly #batches = new Queue<{ messages: Message[]; bytes: number }>();
+  /** The batch being read, and how far. It outlives a reader that stops early. */
+  #current: Message[] = [];
+  #index = 0;
+  #arrival: PromiseWithResolvers<void> | undefined;
+  #locked = false;
+  #end: { error: Error | undefined } | undefined;
+
+  constructor(onTaken: () => void) {
+    this.#onTaken = onTaken;
+  }
+
+  push(messages: Message[]): void {
+    if (this.#end) return;
+    let bytes = 0;
+    for (const { payload, channelBytes, pattern } of messages) {
+      bytes += payload.length + channelBytes.length + (pattern?.length ?? 0) + MESSAGE_OVERHEAD;
+    }
+    this.#batches.push({ messages, bytes });
+    this.bytes += bytes;
+    this.#wake();
+  }
+
+  /** Ends the reading: at once, or with `error` after the messages that are here. */
+  end(error?: Error): void {
+    this.#end ??= { error };
+    if (!error) {
+      this.#batches.drain();
+      this.#current = [];
+      this.#index = this.bytes = 0;
+    }
+    this.#wake();
+  }
+
+  /** Takes the one reader's place, to read a message at a time. */
+  messages(): AsyncIterableIterator<Message> {
+    return this.#reader(() => this.#current[this.#index++]);
+  }
+
+  /** Takes the one reader's place, to read what each socket read brought. */
+  batches(): AsyncIterableIterator<Message[]> {
+    return this.#reader(() => {
+      const batch = this.#index === 0 ? this.#current : this.#current.slice(this.#index);
+      this.#current = [];
+      this.#index = 0;
+      return batch;
+    });
+  }
+
+  // Written by hand: an async generator takes three promises for each message, and cannot be
+  // returned from while it waits.
+  #reader<T>(take: () => T): AsyncIterableIterator<T> {
+    if (this.#locked) {
+      throw new TypeError("Cannot read from the subscriber: it has a reader already");
+    }
+    this.#locked = true;
+    let released = false;
+    const release = () => {
+      if (!released) this.#locked = false;
+      released = true;
+      this.#wake();
+    };
+    const next = (): Promise<IteratorResult<T>> => {
+      if (released) return Promise.resolve(DONE);
+      if (this.#index < this.#current.length || this.#advance()) {
+        return Promise.resolve({ done: false, value: take() });
+      }
+      if (!this.#end) return (this.#arrival ??= Promise.withResolvers()).promise.then(next);
+      release();
+      return this.#end.error ? Promise.reject(this.#end.error) : Promise.resolve(DONE);
+    };
+    return {
+      next,
+      return() {
+        release();
+        return Promise.resolve(DONE);
+      },
+      [Symbol.asyncIterator]() {
+        return this;
+      },
+    };
+  }
+
+  #advance(): boolean {
+    const batch = this.#batches.shift();
+    this.#current = batch?.messages ?? [];
+    this.#index = 0;
+    if (!batch) return false;
+    this.bytes -= batch.bytes;
+    this.#onTaken();
+    return true;
+  }
+
+  #wake(): void {
+    this.#arrival?.resolve();
+    this.#arrival = undefined;
+  }
+}

@@ -1,0 +1,13 @@
+// What later folders need of the connection layer, and users should not see.
+export { abortable, onAbort } from "./_abort.ts";
+export { backoffDelay, sleep } from "./_backoff.ts";
+export { notify, toError } from "./_callbacks.ts";
+export { checkRange, MAX_DELAY } from "./_check_range.ts";
+export { type ClusterNode, isTransient, parseRedirect } from "./_cluster.ts";
+export type { Link, Request } from "./_link.ts";
+export { Queue } from "./_queue.ts";
+export { isReplica } from "./_replies.ts";
+export { Router } from "./_router.ts";
+export { resolveSettings, type Settings } from "./_settings.ts";
+export { slotOf } from "./_slot.ts";
+export { parseRedisUrl, type RedisUrl } from "./_url.ts";

@@ -1,0 +1,161 @@
+import { RespError, type RespValue } from "../resp/mod.ts";
+import { abortable, onAbort } from "./_abort.ts";
+import { type Address, formatAddress } from "./_address.ts";
+import { toError } from "./_callbacks.ts";
+import { Link } from "./_link.ts";
+import type { Settings } from "./_settings.ts";
+import { dialSocket } from "./_socket.ts";
+import { dialTlsSocket, isTlsFailure } from "./_tls_socket.ts";
+import { ConnectionError, type ConnectionErrorCode } from "./connection_error.ts";
+import type { Credentials } from "./connection_options.ts";
+
+/** Replies from a server that is up, and cannot serve yet. */
+const NOT_READY = /^(LOADING|BUSY|MASTERDOWN) |^ERR max number of clients/;
+
+/**
+ * Dials one address, does the handshake, then runs `prepare`, all within the dial timeout.
+ * Throws a `ConnectionError` or the signal's reason, and then leaves nothing open.
+ */
+export async function openLink(
+  address: Address,
+  settings: Settings,
+  signal: AbortSignal,
+  prepare?: (link: Link) => Promise<void>,
+): Promise<Link> {
+  signal.throwIfAborted();
+  const name = formatAddress(address);
+  const { dialTimeout, readTimeout, writeTimeout } = settings;
+  const dial = new AbortController();
+  const forget = onAbort(signal, () => dial.abort(signal.reason));
+  const timer = dialTimeout === 0 ? undefined : setTimeout(() => {
+    dial.abort(failure("TIMEOUT", name, `it was not ready within ${dialTimeout} ms`));
+  }, dialTimeout);
+
+  let link: Link | undefined;
+  try {
+    const credentials = await getCredentials(settings, name, dial.signal);
+    const socket = settings.tls && "host" in address
+      ? await dialTlsSocket(address, settings, dial.signal)
+      : await dialSocket(address, dial.signal);
+    const opened = link = new Link(socket, address, { readTimeout, writeTimeout });
+    await abortable(
+      handshake(opened, settings, credentials).then(() => prepare?.(opened)),
+      dial.signal,
+    );
+    return link;
+  } catch (error) {
+    await link?.close();
+    dial.signal.throwIfAborted();
+    if (!(error instanceof ConnectionError)) {
+      throw failure("DIAL_FAILED", name, toError(error).message, { cause: error });
+    }
+    // The caller's command was never sent, whatever became of the handshake's.
+    const cause = error.outcomeUnknown ? error.cause as ConnectionError : error;
+    // In TLS 1.3, a client hears that its certificate was refused only at its first read.
+    if (settings.tls && cause.code === "CONNECTION_LOST" && isTlsFailure(cause.cause)) {
+      throw failure("TLS_FAILED", name, toError(cause.cause).message, { cause: cause.cause });
+    }
+    throw cause;
+  } finally {
+    clearTimeout(timer);
+    forget();
+  }
+}
+
+/** An error for a connection that could not be made. */
+export function failure(
+  code: ConnectionErrorCode,
+  name: string,
+  reason: string,
+  options?: ErrorOptions,
+): ConnectionError {
+  return new ConnectionError(code, `Cannot connect to ${name}: ${reason}`, options);
+}
+
+async function getCredentials(
+  { credentials: callback }: Settings,
+  name: string,
+  signal: AbortSignal,
+): Promise<Credentials | undefined> {
+  if (!callback) return undefined;
+  let credentials: Credentials;
+  try {
+    credentials = await abortable(Promise.resolve(callback(signal)), signal);
+  } catch (cause) {
+    throw failure("NOT_READY", name, "the credentials callback failed", { cause });
+  }
+  if (typeof credentials?.password !== "string") {
+    throw failure("AUTH_FAILED", name, "the credentials callback gave no { password }");
+  }
+  return credentials;
+}
+
+async function handshake(link: Link, settings: Settings, credentials?: Credentials): Promise<void> {
+  if (credentials) await authenticate(link, credentials);
+  const { protocol, database, clientName } = settings;
+  // Managed servers refuse HELLO and CLIENT, and an ACL may refuse PING: none of them is needed.
+  // PING still shows a server that says nothing, wants a password, or is loading.
+  const [hello, select, , ping] = await Promise.all([
+    protocol === 3 ? link.attempt(["HELLO", 3]) : null,
+    database !== 0 ? link.attempt(["SELECT", database]) : null,
+    clientName ? link.attempt(["CLIENT", "SETNAME", clientName]) : null,
+    link.attempt(["PING"]),
+  ].map((reply) => Promise.resolve(reply).then((value) => checkReady(link, value))));
+
+  if (ping instanceof RespError && ping.code === "NOAUTH") {
+    throw failure("AUTH_FAILED", link.name, "it needs a password", { cause: ping });
+  }
+  if (select instanceof RespError) {
+    const reason = `it refused database ${database}: ${select.message}`;
+    throw failure("HANDSHAKE_FAILED", link.name, reason, { cause: select });
+  }
+  if (hello !== null && !(hello instanceof RespError)) link.protocol = 3;
+}
+
+/** Checks each reply as it comes, since a server that is full closes right after the first. */
+function checkReady(link: Link, reply: RespValue): RespValue {
+  if (!(reply instanceof RespError)) return reply;
+  if (NOT_READY.test(reply.message)) {
+    throw failure("NOT_READY", link.name, reply.message, { cause: reply });
+  }
+  if (reply.code === "DENIED") {
+    throw failure("HANDSHAKE_FAILED", link.name, reply.message, { cause: reply });
+  }
+  return reply;
+}
+
+async function authenticate(link: Link, { username, password }: Credentials): Promise<void> {
+  let reply = await link.attempt(username ? ["AUTH", username, password] : ["AUTH", password]);
+  const lacksUsers = reply instanceof RespError && reply.message.includes("number of arguments");
+  if (lacksUsers && username === "default") reply = await link.attempt(["AUTH", password]);
+  if (!(checkReady(link, reply) instanceof RespError)) return;
+
+  // A server that lacks AUTH quotes the arguments back. So the reply is cut, and is no `cause`.
+  let said = (reply as RespError).message.replace(/,? with args.*/s, "");
+  if (password) said = said.replaceAll(password, "***");
+  if (lacksUsers && username !== "default") said = "a user name needs Redis 6 or later";
+  throw failure("AUTH_FAILED", link.name, `it refused the credentials: ${said}`);
+}
+
+/** Gives what `open` makes of the first address that works. Otherwise throws one error for all. */
+export async function tryEach<A extends Address, T>(
+  addresses: A[],
+  signal: AbortSignal,
+  open: (address: A) => Promise<T>,
+): Promise<T> {
+  const errors: ConnectionError[] = [];
+  for (const address of addresses) {
+    try {
+      return await open(address);
+    } catch (error) {
+      signal.throwIfAborted();
+      errors.push(error as ConnectionError);
+    }
+  }
+  if (errors.length === 1) throw errors[0];
+  // A server that answered says more than one that is down.
+  const { code } = errors.find(({ code }) => code !== "DIAL_FAILED" && code !== "TIMEOUT") ??
+    errors[0];
+  const message = errors.map((error) => error.message).join(". ");
+  throw new ConnectionError(code, message, { cause: new AggregateError(errors) });
+}

@@ -1,0 +1,167 @@
+import { backoffDelay, sleep } from "./_backoff.ts";
+import type { Cluster, ClusterNode } from "./_cluster.ts";
+import { createDeployment, type Deployment } from "./_deployment.ts";
+import type { Link } from "./_link.ts";
+import { openLink } from "./_open_link.ts";
+import type { Settings } from "./_settings.ts";
+import type { ConnectionError } from "./connection_error.ts";
+
+/** How a router tells its client what happens. None is called once it is closed. */
+export interface RouterEvents {
+  /** Checks a new link before it is used. It throws a `ConnectionError` to refuse it. */
+  vet?(link: Link): Promise<void>;
+  onOpen(link: Link): void;
+  /** Returns whether the link had done its job, which starts the backoff afresh. */
+  onLost(link: Link, cause: ConnectionError): boolean;
+  /** `refused` means that trying again will not help until someone changes something. */
+  onDialError(error: ConnectionError, refused: boolean): void;
+  /** Whatever found no link earlier should ask again. */
+  onRoutes(): void;
+}
+
+type Route = { state: "dialing" } | { state: "ready"; link: Link } | { state: "waiting" };
+
+/** The route of everything but a Cluster's sharded channels. No address has this name. */
+const HOME = "";
+const REFUSALS = ["AUTH_FAILED", "TLS_FAILED", "HANDSHAKE_FAILED"];
+/** A link that is lost sooner than this, again and again, is not redialed at once. */
+const STEADY_AGE = 1000;
+
+/**
+ * Owns a client's links, and the one loop that dials and redials them. The home link is always
+ * wanted. In a Cluster, a node gets a link of its own when a slot that it serves is asked for.
+ */
+export class Router {
+  readonly cluster: Cluster | undefined;
+  readonly #settings: Settings;
+  readonly #events: RouterEvents;
+  readonly #deployment: Deployment;
+  readonly #closing = new AbortController();
+  readonly #routes = new Map<string, Route>();
+  /** What each failing route has been through since it last worked. */
+  readonly #histories = new Map<string, { attempt: number; flapping: boolean; code?: string }>();
+  readonly #tasks = new Set<Promise<void>>();
+  /** The home route's link, kept apart because every publish asks for it. */
+  #home: Link | undefined;
+  #refreshing: Promise<void> | undefined;
+
+  constructor(settings: Settings, events: RouterEvents) {
+    this.#settings = settings;
+    this.#events = events;
+    this.#deployment = createDeployment(settings);
+    this.cluster = this.#deployment.cluster;
+    this.#spawn(async () => {
+      // The client is still being constructed, and may yet be closed before any dial.
+      await undefined;
+      while (!this.#closing.signal.aborted) await this.#serve(undefined);
+    });
+  }
+
+  /** The open link for a Cluster's slot, or the home link. If there is none, `onRoutes` follows. */
+  linkFor(slot: number | undefined): Link | undefined {
+    if (slot === undefined) return this.#home?.cause ? undefined : this.#home;
+    const owner = this.cluster!.ownerOf(slot);
+    return owner && this.linkTo(owner);
+  }
+
+  /** The open link to a Cluster node. If there is none, `onRoutes` follows. */
+  linkTo(node: ClusterNode): Link | undefined {
+    const route = this.#routes.get(node.name);
+    if (route) return route.state === "ready" && !route.link.cause ? route.link : undefined;
+    if (!this.#closing.signal.aborted) this.#spawn(() => this.#serve(node));
+    return undefined;
+  }
+
+  /** Waits out a backoff, learns a Cluster's slots again, then calls back unless closed. */
+  retryLater(attempt: number, retry: () => void): void {
+    this.#spawn(async () => {
+      await this.#backOff(attempt, this.cluster !== undefined);
+      if (!this.#closing.signal.aborted) retry();
+    });
+  }
+
+  /** Ends every link with `cause`, and resolves when no socket and no timer is left. */
+  async close(cause: ConnectionError): Promise<void> {
+    this.#closing.abort(cause);
+    for (const route of this.#routes.values()) {
+      if (route.state === "ready") route.link.destroy(cause);
+    }
+    await Promise.all(this.#tasks);
+  }
+
+  #spawn(run: () => Promise<void>): void {
+    const task = run().finally(() => this.#tasks.delete(task));
+    this.#tasks.add(task);
+  }
+
+  /** One round for one route: dial, serve until the link is lost, back off. */
+  async #serve(node: ClusterNode | undefined): Promise<void> {
+    const { signal } = this.#closing;
+    const key = node?.name ?? HOME;
+    const history = this.#histories.get(key) ?? { attempt: 0, flapping: false };
+    this.#histories.set(key, history);
+
+    this.#routes.set(key, { state: "dialing" });
+    const link = await this.#dial(node).catch((error: ConnectionError) => {
+      if (signal.aborted) return;
+      // A rotating token that has just expired deserves a second try before anyone gives up.
+      const mayRotate = error.code === "AUTH_FAILED" && this.#settings.credentialsRotate;
+      const refused = REFUSALS.includes(error.code) && (!mayRotate || history.code === error.code);
+      history.code = error.code;
+      this.#events.onDialError(error, refused);
+    });
+    if (signal.aborted) return await link?.close();
+
+    if (link) {
+      const opened = performance.now();
+      history.code = undefined;
+      this.#routes.set(key, { state: "ready", link });
+      if (!node) this.#home = link;
+      this.#events.onOpen(link);
+      this.#events.onRoutes();
+      const cause = await link.closed;
+      if (signal.aborted) return;
+      const brief = performance.now() - opened < STEADY_AGE;
+      if (this.#events.onLost(link, cause) || !brief) {
+        history.attempt = brief && history.flapping ? 1 : 0;
+      }
+      history.flapping = brief;
+    }
+
+    this.#routes.set(key, { state: "waiting" });
+    this.cluster?.distrust(link?.name ?? key);
+    await this.#backOff(history.attempt++, node !== undefined);
+    if (!node || signal.aborted) return;
+    // The node may have lost its slots. It is dialed again only if something still asks for it.
+    this.#routes.delete(key);
+    this.#events.onRoutes();
+    if (!this.#routes.has(key)) this.#histories.delete(key);
+  }
+
+  async #dial(node: ClusterNode | undefined): Promise<Link> {
+    const { signal } = this.#closing;
+    const link =
+      await (node ? openLink(node, this.#settings, signal) : this.#deployment.open(signal));
+    const abandon = () => link.close();
+    signal.addEventListener("abort", abandon);
+    try {
+      if (!signal.aborted) await this.#events.vet?.(link);
+      return link;
+    } catch (error) {
+      await link.close();
+      throw link.cause!.code === "CLOSED" ? error : link.cause;
+    } finally {
+      signal.removeEventListener("abort", abandon);
+    }
+  }
+
+  async #backOff(attempt: number, refresh: boolean): Promise<void> {
+    const { signal } = this.#closing;
+    await sleep(backoffDelay(attempt, this.#settings.maxReconnectDelay), signal);
+    if (!refresh) return;
+    // If no node answers, the old slots stay, and the dials that follow report the failure.
+    await (this.#refreshing ??= this.cluster!.openAny(signal)
+      .then((link) => link.close(), () => {})
+      .finally(() => this.#refreshing = undefined));
+  }
+}

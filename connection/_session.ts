@@ -1,0 +1,155 @@
+import { RespError, RespPush, type RespValue } from "../resp/mod.ts";
+import type { Link, Request } from "./_link.ts";
+import { NameCache, sameBytes } from "./_name_cache.ts";
+import { Queue } from "./_queue.ts";
+import { itemsOf, textOf } from "./_replies.ts";
+import type { ConnectionError } from "./connection_error.ts";
+import { Message } from "./message.ts";
+
+/** What tells the three families of commands apart: SUBSCRIBE, PSUBSCRIBE and SSUBSCRIBE. */
+export type Family = "" | "p" | "s";
+
+/** Called once, with nothing if Redis acknowledged. */
+export type Done = (error?: RespError | ConnectionError) => void;
+
+/** What a session tells its owner. */
+export interface SessionEvents {
+  /** Called after every read, even one with no message. */
+  onRead(messages: Message[]): void;
+  /** Redis has dropped a sharded channel, whether or not it was asked to. */
+  onDropped(channel: Uint8Array): void;
+}
+
+/** A SUNSUBSCRIBE whose fence has not come back. */
+interface Leaving {
+  channel: Uint8Array;
+  fence: Request;
+  dropped: boolean;
+  error?: RespError;
+}
+
+/** Speaks Pub/Sub on one link: it sorts frames into messages and acknowledgements. */
+export class Session {
+  readonly link: Link;
+  readonly #events: SessionEvents;
+  readonly #names = new NameCache();
+  readonly #leaving = new Queue<Leaving>();
+  #messages: Message[] = [];
+  /** How many commands have no acknowledgement yet. */
+  unacknowledged = 0;
+
+  constructor(link: Link, events: SessionEvents) {
+    this.link = link;
+    this.#events = events;
+    link.intercept = (value) => this.#intercept(value);
+    link.onBatch = () => {
+      const messages = this.#messages;
+      this.#messages = [];
+      events.onRead(messages);
+    };
+  }
+
+  /** One name a command: Redis refuses a whole command for one name that an ACL forbids. */
+  subscribe(family: Family, name: Uint8Array, done: Done): void {
+    this.#send(`${family}subscribe`, name, done);
+  }
+
+  unsubscribe(family: Family, name: Uint8Array, done: Done): void {
+    if (family !== "s") return this.#send(`${family}unsubscribe`, name, done);
+    // Redis also sends `sunsubscribe` unasked, when a slot moves, and the two look the same. So
+    // no such frame is taken for a reply: a PING follows the command, and its reply stands in.
+    const finish: Done = (error) => {
+      this.#leaving.shift();
+      this.unacknowledged--;
+      done(error instanceof RespError || !error ? leaving.error : error);
+    };
+    const fence = { resolve: () => finish(), reject: finish };
+    const leaving: Leaving = { channel: name, fence, dropped: false };
+    this.#leaving.push(leaving);
+    this.unacknowledged++;
+    this.link.send(["SUNSUBSCRIBE", name]);
+    this.link.send(["PING"], fence);
+  }
+
+  #send(command: string, name: Uint8Array, done: Done): void {
+    const finish: Done = (error) => {
+      this.unacknowledged--;
+      done(error);
+    };
+    this.unacknowledged++;
+    this.link.send([command.toUpperCase(), name], {
+      resolve: (reply) => {
+        const [kind, named] = itemsOf(reply);
+        if (textOf(kind) === command && named instanceof Uint8Array && sameBytes(named, name)) {
+          return finish();
+        }
+        this.link.fail("PROTOCOL_ERROR", `the server did not acknowledge ${command}`);
+        finish(this.link.cause);
+      },
+      reject: finish,
+    });
+  }
+
+  #intercept(value: RespValue): boolean {
+    const frame = value instanceof RespPush ? value.items : value;
+    if (!Array.isArray(frame)) return value instanceof RespError && this.#refusesLeaving(value);
+    const kind = frame[0] instanceof Uint8Array ? this.#names.get(frame[0]).text : frame[0];
+    switch (kind) {
+      case "message":
+        return this.#deliver("message", undefined, frame[1], frame[2]);
+      case "smessage":
+        return this.#deliver("smessage", undefined, frame[1], frame[2]);
+      case "pmessage":
+        if (!(frame[1] instanceof Uint8Array)) return this.#malformed();
+        return this.#deliver("pmessage", this.#names.get(frame[1]).text, frame[2], frame[3]);
+      case "sunsubscribe":
+        return frame[1] instanceof Uint8Array ? this.#drop(frame[1]) : this.#malformed();
+      case "subscribe":
+      case "psubscribe":
+      case "ssubscribe":
+      case "unsubscribe":
+      case "punsubscribe":
+        // In RESP3 these replies are pushes.
+        this.link.answer(frame);
+        return true;
+    }
+    return false;
+  }
+
+  #deliver(
+    kind: Message["kind"],
+    pattern: string | undefined,
+    channel: RespValue,
+    payload: RespValue,
+  ): true {
+    if (!(channel instanceof Uint8Array && payload instanceof Uint8Array)) return this.#malformed();
+    const name = this.#names.get(channel);
+    this.#messages.push(new Message(kind, name.text, name.bytes, pattern, payload));
+    return true;
+  }
+
+  #malformed(): true {
+    this.link.fail("PROTOCOL_ERROR", "the server sent a malformed Pub/Sub frame");
+    return true;
+  }
+
+  #drop(channel: Uint8Array): true {
+    const leaving = this.#leaving.peek();
+    if (leaving && this.link.next === leaving.fence && sameBytes(leaving.channel, channel)) {
+      leaving.dropped = true;
+    }
+    this.#events.onDropped(channel);
+    return true;
+  }
+
+  /** Whether an error answers a SUNSUBSCRIBE, and not its fence, which an ACL may refuse too. */
+  #refusesLeaving(error: RespError): boolean {
+    const leaving = this.#leaving.peek();
+    if (!leaving || this.link.next !== leaving.fence || leaving.error) return false;
+    // After a frame that was unasked, the command itself is still answered, for a slot that left.
+    const slotLeft = /^(MOVED|ASK|CLUSTERDOWN|TRYAGAIN)$/.test(error.code);
+    if (leaving.dropped && !slotLeft) return false;
+    leaving.error = error;
+    return true;
+  }
+}

@@ -1,0 +1,63 @@
+import { checkRange, MAX_DELAY } from "./_check_range.ts";
+import { parseRedisUrl, type Topology, type UrlTls } from "./_url.ts";
+import type { ConnectionOptions, ReconnectOptions, TlsOptions } from "./connection_options.ts";
+
+/** A URL and options, merged and checked, with the defaults filled in. */
+export interface Settings {
+  topology: Topology;
+  credentials: ConnectionOptions["credentials"];
+  /** Whether the credentials come from the application, and so may differ next time. */
+  credentialsRotate: boolean;
+  database: number;
+  tls: (UrlTls & TlsOptions) | undefined;
+  clientName: string | undefined;
+  protocol: 2 | 3;
+  dialTimeout: number;
+  readTimeout: number;
+  writeTimeout: number;
+  keepAliveInterval: number;
+  maxReconnectDelay: number;
+}
+
+/** Throws a `TypeError` or a `RangeError` for whatever could never work. */
+export function resolveSettings(input: string | URL, options: ReconnectOptions): Settings {
+  const url = parseRedisUrl(input);
+  const { clientName = url.clientName, protocol = url.protocol ?? 2, tls } = options;
+  if (protocol !== 2 && protocol !== 3) {
+    throw new RangeError(`Cannot use protocol ${JSON.stringify(protocol)}: it must be 2 or 3`);
+  }
+  if (clientName !== undefined && !/^[!-~]+$/.test(clientName)) {
+    const name = JSON.stringify(clientName);
+    throw new TypeError(`Cannot use the client name ${name}: it must be ASCII with no spaces`);
+  }
+  if (options.credentials !== undefined && typeof options.credentials !== "function") {
+    throw new TypeError("Cannot use credentials: it must be a function that gives them");
+  }
+  if (tls && url.topology.kind === "single" && "path" in url.topology.address) {
+    throw new TypeError("Cannot use tls on a Unix socket");
+  }
+  if (tls && (tls.cert === undefined) !== (tls.key === undefined)) {
+    throw new TypeError("Cannot use tls: cert and key need each other");
+  }
+  const delay = (name: string, value: number) => checkRange(name, value, 0, MAX_DELAY);
+  const fixed = url.credentials;
+  return {
+    topology: url.topology,
+    credentials: options.credentials ?? (fixed && (() => fixed)),
+    credentialsRotate: options.credentials !== undefined,
+    database: url.database,
+    tls: tls ? { ...url.tls, ...tls } : url.tls,
+    clientName,
+    protocol,
+    dialTimeout: delay("dialTimeout", options.dialTimeout ?? url.dialTimeout ?? 10_000),
+    readTimeout: delay("readTimeout", options.readTimeout ?? url.readTimeout ?? 15_000),
+    writeTimeout: delay("writeTimeout", options.writeTimeout ?? url.writeTimeout ?? 15_000),
+    keepAliveInterval: delay("keepAliveInterval", options.keepAliveInterval ?? 5000),
+    maxReconnectDelay: checkRange(
+      "maxReconnectDelay",
+      options.maxReconnectDelay ?? 30_000,
+      1,
+      MAX_DELAY,
+    ),
+  };
+}

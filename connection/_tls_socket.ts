@@ -1,0 +1,111 @@
+// TLS goes through `node:tls`. `Deno.connectTls` cannot check a name other than the host's, nor
+// be aborted, nor turn Nagle's algorithm off, and `Deno.startTls` sends no client certificate.
+import { once } from "node:events";
+import { isIP } from "node:net";
+import { formatAddress, type TcpAddress } from "./_address.ts";
+import { toError } from "./_callbacks.ts";
+import type { Settings } from "./_settings.ts";
+import type { Socket } from "./_socket.ts";
+import { ConnectionError } from "./connection_error.ts";
+
+/** A write reports only when all of it is out, and the write timeout needs to see progress. */
+const LARGEST_WRITE = 256 * 1024;
+
+/** Whether an error from a TLS socket is about TLS, and not about the network under it. */
+export function isTlsFailure(error: unknown): boolean {
+  const { code = "", message } = toError(error) as Error & { code?: string };
+  return /CERT|^ERR_(SSL|TLS|OSSL)_|SIGNATURE/.test(code) || /certificate|alert/i.test(message);
+}
+
+/** Files are read at each dial, so that a renewed certificate needs no restart. */
+async function loadPem<T extends string | string[]>(
+  what: string,
+  text: T | undefined,
+  file: string | undefined,
+): Promise<T | string | undefined> {
+  const failure = (reason: string, options?: ErrorOptions) =>
+    new ConnectionError("TLS_FAILED", `Cannot use the TLS ${what}: ${reason}`, options);
+  const pem = text ?? (file && await Deno.readTextFile(file).catch((cause) => {
+    throw failure(cause.message, { cause });
+  }));
+  if (pem === undefined) return undefined;
+  if (!String(pem).includes("-----BEGIN ")) {
+    throw failure(`${text === undefined ? file : "it"} is not PEM text`);
+  }
+  // A byte order mark or an indent would hide the first line from the PEM parser.
+  return [pem].flat().join("\n").replace(/^\s+|[ \t\r]+$/gm, "");
+}
+
+/** Nodes announce IP addresses, while their certificates have the name in the URL. */
+function nameToVerify({ host }: TcpAddress, { tls, topology }: Settings): string {
+  if (tls?.serverName) return tls.serverName;
+  if (topology.kind === "single" || !isIP(host)) return host;
+  const first = topology.seeds[0].host;
+  return isIP(first) ? host : first;
+}
+
+/** Dials TCP, and completes the TLS handshake. */
+export async function dialTlsSocket(
+  address: TcpAddress,
+  settings: Settings,
+  signal: AbortSignal,
+): Promise<Socket> {
+  const tls = settings.tls!;
+  const { connect, checkServerIdentity } = await import("node:tls");
+  const ca = await loadPem("authority", tls.ca, tls.caFile);
+  const cert = await loadPem("certificate", tls.cert, tls.certFile);
+  const key = await loadPem("key", tls.key, tls.keyFile);
+  signal.throwIfAborted();
+
+  const name = nameToVerify(address, settings);
+  const refusal = (cause: unknown) =>
+    new ConnectionError(
+      "TLS_FAILED",
+      `Cannot set up TLS with ${formatAddress(address)}: ${toError(cause).message}`,
+      { cause },
+    );
+  let socket: ReturnType<typeof connect>;
+  try {
+    socket = connect({
+      ...address,
+      ca,
+      cert,
+      key,
+      // SNI may not carry an IP address.
+      servername: isIP(name) ? undefined : name,
+      checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
+      rejectUnauthorized: !tls.skipVerify,
+    });
+  } catch (cause) {
+    throw refusal(cause);
+  }
+  const closed = new Promise<void>((resolve) => socket.once("close", () => resolve()));
+  // Errors are taken from reads and writes. One with no listener would end the process.
+  socket.on("error", () => {});
+  function close() {
+    socket.destroy();
+    return closed;
+  }
+  try {
+    await once(socket, "secureConnect", { signal });
+  } catch (cause) {
+    await close();
+    throw isTlsFailure(cause) ? refusal(cause) : cause;
+  }
+  socket.setNoDelay(true);
+  socket.setKeepAlive(true);
+
+  const chunks = socket[Symbol.asyncIterator]();
+  return {
+    async read() {
+      const { done, value } = await chunks.next();
+      return done ? null : new Uint8Array(value.buffer, value.byteOffset, value.length);
+    },
+    write: (bytes) =>
+      new Promise((resolve, reject) => {
+        const part = bytes.subarray(0, LARGEST_WRITE);
+        socket.write(part, (error) => error ? reject(error) : resolve(part.length));
+      }),
+    close,
+  };
+}
