@@ -1,4 +1,6 @@
 import type { DispatchOptions, UpdateInit } from "../transport/mod.ts";
+import { Core, cores } from "./_core.ts";
+import { answerFetch } from "./_fetch_front.ts";
 import type { HubOptions } from "./options.ts";
 
 /** A Mercure hub. Mount `fetch` in any server, or pass the hub to `serveHub`. */
@@ -49,6 +51,18 @@ export interface HubHealth {
 }
 
 /** Makes a hub. Throws a `TypeError` or `RangeError` at once if an option is wrong. */
-export function createHub(_options: HubOptions): Hub {
-  throw new Error("createHub is not built yet");
+export function createHub(options: HubOptions): Hub {
+  const core = new Core(options);
+  const hub: Hub = {
+    path: core.settings.path,
+    fetch: (request, info) => answerFetch(core, request, info),
+    handles: (pathname) => core.route(pathname) !== undefined,
+    publish: (update, options) => core.publish(update, options),
+    health: () => core.health(),
+    metrics: () => core.metrics.render(core.health()),
+    close: () => core.close(),
+    [Symbol.asyncDispose]: () => core.close(),
+  };
+  cores.set(hub, core);
+  return hub;
 }

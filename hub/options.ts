@@ -1,5 +1,5 @@
-import type { Matcher, Transport } from "../transport/mod.ts";
-import type { AuthOptions } from "./auth/mod.ts";
+import type { Transport } from "../transport/mod.ts";
+import type { AuthOptions, Grants } from "./auth/mod.ts";
 import type { HubEvent } from "./hub_event.ts";
 
 /** Options for `createHub`. Times are in milliseconds and sizes in bytes. */
@@ -82,10 +82,10 @@ export interface HubOptions extends AuthOptions {
    * @default {1000}
    */
   maxTopics?: number;
-  /** The most matchers in one request. By default 100 in 1.0, and 1,000 in 0.x. */
+  /** The most matchers in one request or token. By default 100 in 1.0, and 1,000 in 0.x. */
   maxMatchers?: number;
   /**
-   * The longest pattern in a subscribe request.
+   * The longest pattern in a request or token.
    * @default {4096}
    */
   maxPatternLength?: number;
@@ -100,8 +100,8 @@ export interface HubOptions extends AuthOptions {
    */
   requestTimeout?: number;
   /**
-   * The time for which a subscriber may read nothing while the hub waits for it, in a replay or
-   * after its stream's end. Then it is cut off.
+   * The time that a subscriber has to read each page of a replay, and what is left at its stream's
+   * end. Then it is cut off.
    * @default {30000}
    */
   stallTimeout?: number;
@@ -112,12 +112,12 @@ export interface HubOptions extends AuthOptions {
   topicMatcherCache?: number;
   /**
    * Authorizes a request by the application's own session, before any token is looked for. Return
-   * the client's rights, `false` to refuse it, or `undefined` to go on to the token. With a hook,
+   * the client's grants, `false` to refuse it, or `undefined` to go on to the token. With a hook,
    * keys are optional. A browser's publish must come from one of `publishOrigins`.
    */
   authorize?: (
     request: AuthorizationRequest,
-  ) => Authorization | false | undefined | Promise<Authorization | false | undefined>;
+  ) => Grants | false | undefined | Promise<Grants | false | undefined>;
   /** Hears of refusals, gaps, dropped subscribers and errors. It is not awaited. */
   onEvent?: (event: HubEvent) => void;
 }
@@ -144,18 +144,4 @@ export interface AuthorizationRequest {
   readonly headers: Headers;
   /** The client's address, if it is known. */
   readonly address: string | undefined;
-}
-
-/** A client's rights, as {@link HubOptions.authorize} gives them. A string is a topic, or `*`. */
-export interface Authorization {
-  /** The topics that it may publish to. */
-  publish?: readonly (string | Matcher)[];
-  /** The topics whose private updates it may read. */
-  subscribe?: readonly (string | Matcher)[];
-  /** Shown in its subscription events. It must survive JSON. */
-  payload?: unknown;
-  /** Who it is, for `subscriptionLimits.perToken`. */
-  subject?: string;
-  /** When its stream must have ended, in milliseconds since 1970. */
-  expiresAt?: number;
 }

@@ -1,4 +1,24 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { createSecureServer, type ServerHttp2Session } from "node:http2";
+import type { AddressInfo, Server, Socket } from "node:net";
+import { setImmediate } from "node:timers/promises";
+import { cores } from "./_core.ts";
+import { within } from "./_drain.ts";
+import { answerNode } from "./_node_front.ts";
 import type { Hub } from "./hub.ts";
+
+/** Room for the 1,000 selectors that a 0.x URL or token may hold. */
+const MAX_HEADER_SIZE = 128 * 1024;
+
+/** Longer than the 60 to 120 s of load balancers, so that they close first and lose no request. */
+const IDLE_TIMEOUT = 130_000;
+
+/** Requests at once on one HTTP/2 connection. */
+const MAX_STREAMS = 250;
+
+/** The time for the last answers to leave, once the hub has closed. */
+const CLOSE_GRACE = 100;
 
 /** Options for {@link serveHub}. */
 export interface ServeHubOptions {
@@ -31,6 +51,82 @@ export interface HubServer extends AsyncDisposable {
 }
 
 /** Serves a hub through `node:http`, or `node:http2` with TLS. Resolves once it listens. */
-export function serveHub(_hub: Hub, _options: ServeHubOptions = {}): Promise<HubServer> {
-  throw new Error("serveHub is not built yet");
+export async function serveHub(hub: Hub, options: ServeHubOptions = {}): Promise<HubServer> {
+  const core = cores.get(hub);
+  if (!core) throw new TypeError("Cannot serve the hub: it must come from createHub");
+  const { hostname = "127.0.0.1", port = 3000, tls, fallback } = options;
+  const { requestTimeout } = core.settings;
+
+  const sessions = new Set<ServerHttp2Session>();
+  const server: Server = tls ? createTlsServer(tls, requestTimeout, sessions) : createServer();
+  // HTTP/1.1, with or without TLS. The hub times the bodies that it reads; this bounds the others.
+  Object.assign(server, {
+    maxHeaderSize: MAX_HEADER_SIZE,
+    keepAliveTimeout: IDLE_TIMEOUT,
+    headersTimeout: requestTimeout,
+    requestTimeout: requestTimeout * 3,
+    connectionsCheckingInterval: Math.ceil(requestTimeout / 4) || 30_000,
+  });
+  const sockets = new Set<Socket>();
+  function forget(this: Socket) {
+    sockets.delete(this);
+  }
+  server.on("connection", (socket: Socket) => sockets.add(socket.on("close", forget)));
+  server.on("request", (request, response) => answerNode(core, request, response, fallback));
+
+  // Every client of a node that went down reconnects at once, so the backlog is a long one.
+  server.listen({ host: hostname, port, backlog: 4096 });
+  await once(server, "listening");
+  server.on("error", (error) => core.report({ kind: "error", error }));
+
+  const shutDown = async () => {
+    await hub.close();
+    // The last publishes have resolved, and their answers are written in this turn.
+    await setImmediate();
+    const closed = new Promise((resolve) => server.close(resolve));
+    for (const session of sessions) session.close();
+    await within(CLOSE_GRACE, closed);
+    for (const socket of sockets) socket.destroy();
+    await closed;
+  };
+  let closing: Promise<void> | undefined;
+  const close = () => closing ??= shutDown();
+  const bound = (server.address() as AddressInfo).port;
+  const host = hostname.includes(":") ? `[${hostname}]` : hostname;
+  const url = `${tls ? "https" : "http"}://${host}:${bound}${hub.path}`;
+  return { hostname, port: bound, url, close, [Symbol.asyncDispose]: close };
+}
+
+function createTlsServer(
+  { cert, key }: { cert: string; key: string },
+  requestTimeout: number,
+  sessions: Set<ServerHttp2Session>,
+): Server {
+  const server = createSecureServer({
+    cert,
+    key,
+    allowHTTP1: true,
+    noDelay: true,
+    handshakeTimeout: requestTimeout || undefined,
+    settings: { maxConcurrentStreams: MAX_STREAMS, maxHeaderListSize: MAX_HEADER_SIZE },
+  });
+  return server.on("session", (session) => {
+    sessions.add(session);
+    let open = 0;
+    // Bytes that never add up to a request do not put this off.
+    let idle = setTimeout(() => session.destroy(), requestTimeout || IDLE_TIMEOUT);
+    const onStreamClose = () => {
+      if (--open > 0 || session.destroyed) return;
+      idle = setTimeout(() => session.destroy(), IDLE_TIMEOUT);
+    };
+    session.on("stream", (stream) => {
+      open++;
+      clearTimeout(idle);
+      stream.on("close", onStreamClose);
+    });
+    session.on("close", () => {
+      clearTimeout(idle);
+      sessions.delete(session);
+    });
+  });
 }

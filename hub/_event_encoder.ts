@@ -1,0 +1,58 @@
+import { Buffer } from "node:buffer";
+import type { Update } from "../transport/mod.ts";
+
+const encoder = new TextEncoder();
+
+export function encodeText(text: string): Uint8Array {
+  return encoder.encode(text);
+}
+
+/**
+ * Turns updates into server-sent events. Until `clear`, each update is encoded once, and
+ * subscribers who take the same updates get the same buffer.
+ */
+export class EventEncoder {
+  readonly #events = new Map<Update, Uint8Array>();
+  /** The latest batch that began with each update. */
+  readonly #batches = new Map<Update, { updates: readonly Update[]; bytes: Uint8Array }>();
+
+  encode(updates: readonly Update[]): Uint8Array {
+    const first = updates[0];
+    if (updates.length === 1) return this.#event(first);
+    const known = this.#batches.get(first);
+    if (known && areSame(known.updates, updates)) return known.bytes;
+    const events = updates.map((update) => this.#event(update));
+    // Not from Buffer's pool, where a few bytes in a slow subscriber's queue would pin a whole slab.
+    const bytes = Buffer.allocUnsafeSlow(events.reduce((sum, event) => sum + event.length, 0));
+    let offset = 0;
+    for (const event of events) {
+      bytes.set(event, offset);
+      offset += event.length;
+    }
+    this.#batches.set(first, { updates, bytes });
+    return bytes;
+  }
+
+  clear(): void {
+    this.#events.clear();
+    if (this.#batches.size > 0) this.#batches.clear();
+  }
+
+  #event(update: Update): Uint8Array {
+    let bytes = this.#events.get(update);
+    if (!bytes) this.#events.set(update, bytes = encodeText(toEvent(update)));
+    return bytes;
+  }
+}
+
+function areSame(a: readonly Update[], b: readonly Update[]): boolean {
+  if (a.length !== b.length) return false;
+  for (let i = 1; i < a.length; i++) if (a[i] !== b[i]) return false;
+  return true;
+}
+
+/** Transports keep line breaks out of `id` and `type`. Each line of `data` gets its own field. */
+function toEvent({ id, type, retry, data }: Update): string {
+  return (type && `event: ${type}\n`) + (retry ? `retry: ${retry}\n` : "") +
+    `id: ${id}\ndata: ${data.replace(/\r\n?|\n/g, "\ndata: ")}\n\n`;
+}

@@ -1,0 +1,56 @@
+// What the protocol needs of a server. Each front end supplies an Exchange and a Sink.
+
+/** One request. Header values are byte strings, as HTTP servers give them. */
+export interface Exchange {
+  readonly method: string;
+  /** The path, still percent-encoded. */
+  readonly path: string;
+  /** The query, without its `?`. */
+  readonly query: string;
+  /** The scheme and authority that this server saw. */
+  readonly scheme: string;
+  readonly host: string;
+  /** The address of the socket's peer. */
+  readonly peer: string | undefined;
+  /** A header by its lower-case name; repeats are joined. */
+  header(name: string): string | undefined;
+  headers(): Headers;
+  /** Gives each chunk of the body to `accept`, and stops with what that throws. */
+  readBody(accept: (chunk: Uint8Array) => void): void | Promise<void>;
+}
+
+/** One response: text, or a stream that the front end must start. */
+export interface Reply {
+  readonly status: number;
+  readonly headers: Record<string, string>;
+  readonly body?: string;
+  readonly stream?: Source;
+}
+
+/** The producer of a streamed response. */
+export interface Source {
+  start(sink: Sink): void;
+  /** The response is over: it was sent whole, or destroyed, or the client left. Safe to repeat. */
+  closed(): void;
+}
+
+/** The body of a streamed response. */
+export interface Sink {
+  /** Bytes that were written and have not left the process. */
+  readonly queued: number;
+  /** Queues bytes, which other sinks may share. `sent` is called, later, once they have left. */
+  write(bytes: Uint8Array, sent?: () => void): void;
+  /** Ends the response after what is queued. */
+  end(): void;
+  /** Ends the response now, and drops what is queued. */
+  destroy(): void;
+}
+
+/** A reply of plain text, which no browser will take for a page. */
+export function textReply(status: number, body: string): Reply {
+  return {
+    status,
+    headers: { "Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff" },
+    body,
+  };
+}

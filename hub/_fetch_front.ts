@@ -1,0 +1,134 @@
+// The front end for any server that speaks Request and Response.
+import type { Core } from "./_core.ts";
+import type { Exchange, Sink, Source } from "./_exchange.ts";
+import type { ConnectionInfo } from "./hub.ts";
+
+export async function answerFetch(
+  core: Core,
+  request: Request,
+  info?: ConnectionInfo,
+): Promise<Response> {
+  const exchange = new FetchExchange(request, info);
+  const { status, headers, body, stream } = await core.answer(exchange);
+  exchange.stopReading();
+  if (stream) return new Response(new StreamSink(stream).readable, { status, headers });
+  return new Response(request.method === "HEAD" ? null : body, { status, headers });
+}
+
+class FetchExchange implements Exchange {
+  readonly method: string;
+  readonly path: string;
+  readonly query: string;
+  readonly scheme: string;
+  readonly host: string;
+  readonly peer: string | undefined;
+  readonly #request: Request;
+  readonly #headers: Headers;
+  /** Set while the body is being read. */
+  #reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
+
+  constructor(request: Request, info?: ConnectionInfo) {
+    const url = new URL(request.url);
+    this.method = request.method;
+    this.path = url.pathname;
+    this.query = url.search.slice(1);
+    this.scheme = url.protocol.startsWith("https") ? "https" : "http";
+    this.host = url.host;
+    this.peer = info?.remoteAddr?.hostname;
+    this.#request = request;
+    this.#headers = request.headers;
+  }
+
+  header(name: string): string | undefined {
+    return this.#headers.get(name) ?? undefined;
+  }
+
+  headers(): Headers {
+    return this.#headers;
+  }
+
+  readBody(accept: (chunk: Uint8Array) => void): void | Promise<void> {
+    // Outside the promise: a body that the application has consumed is its fault, not the client's.
+    this.#reader = this.#request.body?.getReader();
+    if (this.#reader) return this.#read(this.#reader, accept);
+  }
+
+  async #read(reader: ReadableStreamDefaultReader<Uint8Array>, accept: (c: Uint8Array) => void) {
+    for (let next = await reader.read(); !next.done; next = await reader.read()) accept(next.value);
+    this.#reader = undefined;
+  }
+
+  /** Lets go of a body that was too large or too late. */
+  stopReading(): void {
+    this.#reader?.cancel().catch(() => {});
+  }
+}
+
+/** It keeps its own queue, since a stream's cannot be emptied without an error. */
+class StreamSink implements Sink {
+  readonly readable: ReadableStream<Uint8Array>;
+  queued = 0;
+  readonly #source: Source;
+  #controller!: ReadableStreamDefaultController<Uint8Array>;
+  #chunks: Uint8Array[] = [];
+  #sent: (() => void) | undefined;
+  /** Whether the server has asked for bytes and had none. Then nothing is queued. */
+  #hungry = false;
+  #closed = false;
+
+  constructor(source: Source) {
+    this.#source = source;
+    this.readable = new ReadableStream({
+      start: (controller) => void (this.#controller = controller),
+      pull: () => this.#pull(),
+      cancel: () => this.#release(),
+    }, { highWaterMark: 0 });
+    source.start(this);
+  }
+
+  #pull(): void {
+    this.#hungry = this.#chunks.length === 0;
+    if (!this.#hungry) return this.#handOver();
+    const sent = this.#sent;
+    this.#sent = undefined;
+    sent?.();
+  }
+
+  #handOver(): void {
+    const chunks = this.#chunks;
+    this.#chunks = [];
+    this.queued = 0;
+    for (const chunk of chunks) this.#controller.enqueue(chunk);
+  }
+
+  write(bytes: Uint8Array, sent?: () => void): void {
+    if (this.#closed) return;
+    if (sent) this.#sent = sent;
+    if (this.#hungry) {
+      this.#hungry = false;
+      this.#controller.enqueue(bytes);
+    } else {
+      this.#chunks.push(bytes);
+      this.queued += bytes.length;
+    }
+  }
+
+  /** What is queued is bounded and becomes the server's, which alone can close the connection. */
+  end(): void {
+    if (this.#closed) return;
+    this.#handOver();
+    this.destroy();
+  }
+
+  destroy(): void {
+    if (this.#closed) return;
+    this.#controller.close();
+    this.#release();
+  }
+
+  #release(): void {
+    this.#closed = true;
+    this.#chunks = [];
+    this.#source.closed();
+  }
+}

@@ -1,0 +1,100 @@
+import { Buffer } from "node:buffer";
+import type { Exchange } from "./_exchange.ts";
+import { Refusal } from "./_refusal.ts";
+import type { Settings } from "./_settings.ts";
+
+export const FORM_TYPE = "application/x-www-form-urlencoded";
+
+/** Ten times the most topics or matchers. It bounds the work on a body of tiny fields. */
+const MAX_FIELDS = 10_000;
+
+const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+
+/** Names and values, in order. */
+export type Form = [name: string, value: string][];
+
+/** Parses as `URLSearchParams` does, but refuses bad UTF-8 instead of replacing it. */
+export function parseForm(text: string, statusIfTooMany = 400): Form {
+  const fields = text.split("&", MAX_FIELDS + 1);
+  if (fields.length > MAX_FIELDS) {
+    throw new Refusal(statusIfTooMany, "too_many_fields", `Send at most ${MAX_FIELDS} fields`);
+  }
+  const form: Form = [];
+  for (const field of fields) {
+    const equals = field.indexOf("=");
+    if (equals >= 0) form.push([decode(field.slice(0, equals)), decode(field.slice(equals + 1))]);
+    else if (field) form.push([decode(field), ""]);
+  }
+  return form;
+}
+
+export function firstValue(form: Form, name: string): string | undefined {
+  return form.find((field) => field[0] === name)?.[1];
+}
+
+function decode(encoded: string): string {
+  const text = encoded.replaceAll("+", " ");
+  if (!text.includes("%")) return text;
+  try {
+    // A % that starts no escape stands for itself.
+    return decodeURIComponent(text.replace(/%(?![\da-f]{2})/gi, "%25"));
+  } catch {
+    throw notUtf8();
+  }
+}
+
+function notUtf8(): Refusal {
+  return new Refusal(400, "bad_encoding", "Names and values must be valid UTF-8");
+}
+
+/** The request's media type without its parameters, or `undefined` if it has no readable one. */
+export function mediaType(exchange: Exchange): string | undefined {
+  const header = exchange.header("content-type") ?? "";
+  if (header === FORM_TYPE) return header;
+  return /^([\w!#$&^.+-]+\/[\w!#$&^.+-]+)[ \t]*(?:;|$)/.exec(header)?.[1].toLowerCase();
+}
+
+/** Reads the body as a form, within the limits on its size and its time. */
+export async function readForm(exchange: Exchange, settings: Settings): Promise<Form> {
+  const { maxRequestBodySize: limit, requestTimeout } = settings;
+  const tooLarge = () => new Refusal(413, "body_too_large", `The body is over ${limit} bytes`);
+  if (Number(exchange.header("content-length")) > limit) throw tooLarge();
+
+  let body: Uint8Array | undefined;
+  let size = 0;
+  const reading = exchange.readBody((chunk) => {
+    const end = size + chunk.length;
+    if (end > limit) throw tooLarge();
+    if (body) {
+      // One buffer that doubles: a list of chunks would cost far more if each held one byte.
+      if (end > body.length) body = Buffer.concat([body], Math.min(end * 2, limit));
+      body.set(chunk, size);
+    } else if (end > 0) {
+      body = chunk;
+    }
+    size = end;
+  });
+  if (reading) await inTime(reading, requestTimeout);
+
+  let text;
+  try {
+    text = utf8.decode(body?.length === size ? body : body?.subarray(0, size));
+  } catch {
+    throw notUtf8();
+  }
+  return parseForm(text, 413);
+}
+
+function inTime(reading: Promise<void>, limit: number): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const late = () => {
+      const headers = { Connection: "close" };
+      reject(new Refusal(408, "body_timeout", `The body took over ${limit} ms`, { headers }));
+    };
+    const timer = limit > 0 ? setTimeout(late, limit) : undefined;
+    reading.finally(() => clearTimeout(timer)).then(resolve, (error) => {
+      const broken = new Refusal(400, "body_incomplete", "The body was cut short");
+      reject(error instanceof Refusal ? error : broken);
+    });
+  });
+}

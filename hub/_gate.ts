@@ -1,0 +1,198 @@
+import { Buffer } from "node:buffer";
+import type { Exchange } from "./_exchange.ts";
+import { firstValue, parseForm } from "./_form.ts";
+import { OriginList } from "./_origins.ts";
+import type { Proxies } from "./_proxies.ts";
+import { quote, Refusal, unavailable } from "./_refusal.ts";
+import type { Settings } from "./_settings.ts";
+import type { Site } from "./_sites.ts";
+import {
+  type Access,
+  accessFromGrants,
+  COOKIE_NAMES,
+  type Dialect,
+  type Role,
+  TokenError,
+  TokenVerifier,
+} from "./auth/mod.ts";
+import type { HubOptions } from "./options.ts";
+import type { PatternCompiler } from "./patterns/mod.ts";
+
+/** A client whose token or session is good. */
+export interface Client {
+  readonly access: Access;
+  /** Absent if the application's hook let it in. */
+  readonly token?: string;
+}
+
+/** Who asks for what. `dialect` is absent when only the token can tell it. */
+export interface Attempt {
+  readonly exchange: Exchange;
+  readonly site: Site;
+  readonly role: Role;
+  readonly dialect?: Dialect;
+}
+
+/** Finds a request's credentials, checks them, and words the refusals of RFC 6750. */
+export class Gate {
+  /** The oldest protocol version accepted; `undefined` is strict 1.0. */
+  readonly compatibility: 7 | 8 | undefined;
+  /** The cookies to look for, in order. */
+  readonly cookieNames: readonly string[];
+  readonly #verifier: TokenVerifier;
+  readonly #patterns: PatternCompiler;
+  readonly #proxies: Proxies;
+  readonly #publishOrigins: OriginList;
+  readonly #hook: HubOptions["authorize"];
+
+  constructor(
+    options: HubOptions,
+    settings: Settings,
+    patterns: PatternCompiler,
+    proxies: Proxies,
+  ) {
+    this.#verifier = new TokenVerifier(options, patterns, {
+      maxMatchers: settings.maxMatchers["1.0"],
+      maxLegacyMatchers: settings.maxMatchers["0.x"],
+    });
+    this.#patterns = patterns;
+    this.#proxies = proxies;
+    this.#publishOrigins = new OriginList("publishOrigins", options.publishOrigins);
+    this.#hook = options.authorize;
+    this.compatibility = this.#verifier.compatibility;
+    this.cookieNames = settings.cookieName
+      ? [settings.cookieName]
+      : [COOKIE_NAMES["1.0"], ...this.compatibility ? [COOKIE_NAMES["0.x"]] : []];
+    if (!this.#hook && !settings.anonymous && !this.#verifier.hasKey("subscriber")) {
+      throw new TypeError(
+        "Cannot create a hub that nobody could subscribe to: " +
+          "give a subscriber key, allow anonymous subscribers, or pass authorize",
+      );
+    }
+  }
+
+  /** Resolves to the client, or to `undefined` if it presents nothing. Rejects with a refusal. */
+  async admit(attempt: Attempt): Promise<Client | undefined> {
+    const client = this.#hook && await this.#askHook(attempt);
+    if (client) return client;
+    const token = this.#findToken(attempt);
+    if (token === undefined) return undefined;
+    try {
+      const { role, site } = attempt;
+      return { access: await this.#verifier.verify(token, role, site.resource, site.base), token };
+    } catch (error) {
+      if (!(error instanceof TokenError)) throw error;
+      if (error.code === "keys_unavailable") throw unavailable(error.code, error.message);
+      throw this.#refuse(attempt, 401, "invalid_token", error.code, error.message);
+    }
+  }
+
+  /** The refusal of a client that needs a token and has none. */
+  missing(attempt: Attempt): Refusal {
+    const { exchange } = attempt;
+    const oldCookie = findCookie(exchange, [COOKIE_NAMES["0.x"]]) !== undefined;
+    if (!this.compatibility && (oldCookie || /(^|&)authorization=/.test(exchange.query))) {
+      const message = "The token is in the cookie or query parameter of Mercure 0.x, " +
+        "and this hub takes only 1.0";
+      return this.#refuse(attempt, 401, "", "legacy_request", message);
+    }
+    const cookies = this.cookieNames.join(" or ");
+    const message = `The request has no Authorization header, and no cookie ${cookies}`;
+    return this.#refuse(attempt, 401, "", "missing_token", message);
+  }
+
+  /** The refusal of a client that has no grant on a topic. */
+  notGranted(attempt: Attempt, topic: string): Refusal {
+    const action = attempt.role === "publisher" ? "publish" : "subscribe";
+    const message = `The client has no ${action} grant on the topic ${quote(topic)}`;
+    return this.#refuse(attempt, 403, "insufficient_scope", "topic_not_granted", message);
+  }
+
+  async #askHook(attempt: Attempt): Promise<Client | undefined> {
+    const { exchange, site, role } = attempt;
+    const grants = await this.#hook!({
+      action: role === "publisher" ? "publish" : "subscribe",
+      method: exchange.method,
+      url: new URL(site.origin + exchange.path + (exchange.query && `?${exchange.query}`)),
+      headers: exchange.headers(),
+      address: this.#proxies.client(exchange),
+    });
+    if (grants === undefined) return undefined;
+    if (!grants) {
+      throw this.#refuse(attempt, 403, "insufficient_scope", "denied", "The application refused");
+    }
+    // A browser adds its session to any site's form, but never a bearer token.
+    const ambient = (exchange.header("origin") ?? exchange.header("cookie")) !== undefined &&
+      !/^bearer /i.test(exchange.header("authorization") ?? "");
+    if (ambient) this.#checkOrigin(attempt);
+    // A bad pattern here is the application's fault, and must not become the client's 400.
+    const access = await accessFromGrants(grants, this.#patterns, site.base).catch((cause) => {
+      throw new Error(`authorize returned bad grants: ${cause.message}`, { cause });
+    });
+    if (access.expiresAt !== undefined && !(access.expiresAt > Date.now())) {
+      throw this.#refuse(attempt, 401, "invalid_token", "expired", "The session has expired");
+    }
+    return { access };
+  }
+
+  /** Only the first source that is present counts. */
+  #findToken(attempt: Attempt): string | undefined {
+    const { exchange } = attempt;
+    const header = exchange.header("authorization");
+    if (header !== undefined) {
+      const token = /^bearer +([^\s,]+)$/i.exec(header)?.[1];
+      if (token) return token;
+      const message = 'Send one Authorization header, of the form "Bearer TOKEN"';
+      throw this.#malformed(attempt, "bad_authorization", message);
+    }
+    if (this.compatibility && attempt.dialect !== "1.0" && exchange.query) {
+      const token = firstValue(parseForm(exchange.query), "authorization");
+      if (token !== undefined) return token;
+    }
+    const token = findCookie(exchange, this.cookieNames);
+    if (token !== undefined) this.#checkOrigin(attempt, token);
+    return token;
+  }
+
+  /** Keeps other sites from publishing with a visitor's cookie. */
+  #checkOrigin(attempt: Attempt, token?: string): void {
+    const { exchange, role } = attempt;
+    if (role !== "publisher") return;
+    const origin = exchange.header("origin") ?? URL.parse(exchange.header("referer") ?? "")?.origin;
+    if (origin !== undefined && this.#publishOrigins.check(origin) !== "refused") return;
+    const message = origin === undefined
+      ? "A publish with a cookie needs an Origin or Referer header"
+      : `The origin ${quote(origin)} is not among those that may publish with a cookie`;
+    const modern = token === undefined || isAccessToken(token);
+    throw this.#malformed(
+      modern ? { ...attempt, dialect: "1.0" } : attempt,
+      "publish_origin",
+      message,
+    );
+  }
+
+  #malformed(attempt: Attempt, reason: string, message: string): Refusal {
+    const modern = !this.compatibility || attempt.dialect === "1.0";
+    return this.#refuse(attempt, modern ? 400 : 401, "invalid_request", reason, message);
+  }
+
+  #refuse(attempt: Attempt, status: number, code: string, reason: string, text: string): Refusal {
+    const challenge = `Bearer ${code && `error="${code}", `}` +
+      `resource_metadata="${attempt.site.metadataUrl}"`;
+    const headers = attempt.dialect === "0.x" ? undefined : { "WWW-Authenticate": challenge };
+    return new Refusal(status, reason, text, { headers, secret: true });
+  }
+}
+
+function findCookie(exchange: Exchange, names: readonly string[]): string | undefined {
+  const cookies = exchange.header("cookie")?.split(";").map((cookie) => cookie.trim()) ?? [];
+  for (const name of names) {
+    const value = cookies.find((cookie) => cookie.startsWith(`${name}=`))?.slice(name.length + 1);
+    if (value) return value.replace(/^"(.*)"$/, "$1");
+  }
+}
+
+/** Whether a token, which is not verified, calls itself one of 1.0. It only picks a status. */
+function isAccessToken(token: string): boolean {
+  return /at\+jwt/i.test(Buffer.from(token.split(".", 1)[0], "base64url").toString());
+}

@@ -1,0 +1,49 @@
+import { Counter, Gauge, Registry } from "prom-client";
+import type { HubHealth } from "./hub.ts";
+import type { HubEvent } from "./hub_event.ts";
+
+/** One hub's Prometheus metrics. Those that the Go hub has go by its names. */
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly subscribers = this.#counter("subscribers", "Streams opened.");
+  readonly updates = this.#counter("updates", "Updates published through this node.");
+  readonly failedUpdates = this.#counter("updates_failed", "Updates that the transport failed.");
+  readonly replays = this.#counter("replays", "Streams opened with a cursor.");
+  readonly #gaps = this.#counter("gaps", "Gaps met by subscribers.", "reason");
+  readonly #dropped = this.#counter("subscribers_dropped", "Subscribers cut off.", "reason");
+  readonly #refused = this.#counter("requests_refused", "Requests refused.", "reason");
+  readonly #errors = this.#counter("errors", "Failures that were not a client's fault.");
+  readonly #connected = this.#gauge("subscribers_connected", "Streams open now.");
+  readonly #ready = this.#gauge("ready", "1 if the transport is ready and the hub not draining.");
+  readonly #lag = this.#gauge("lag_seconds", "Time behind the store, or cut off from it.");
+
+  constructor() {
+    // A series that first appears at 1 shows no increase, so no alert would fire.
+    for (const reason of ["unknown_cursor", "trimmed", "history_limit", "epoch"]) {
+      this.#gaps.inc({ reason }, 0);
+    }
+    for (const reason of ["slow", "stalled"]) this.#dropped.inc({ reason }, 0);
+  }
+
+  count(event: HubEvent): void {
+    if (event.kind === "error") return this.#errors.inc();
+    const counters = { gap: this.#gaps, dropped: this.#dropped, refused: this.#refused };
+    counters[event.kind].inc({ reason: event.reason });
+  }
+
+  render({ subscribers, ready, lag }: HubHealth): Promise<string> {
+    this.#connected.set(subscribers);
+    this.#ready.set(Number(ready));
+    this.#lag.set(lag / 1000);
+    return this.#registry.metrics();
+  }
+
+  #counter(name: string, help: string, ...labelNames: string[]): Counter {
+    const registers = [this.#registry];
+    return new Counter({ name: `mercure_${name}_total`, help, labelNames, registers });
+  }
+
+  #gauge(name: string, help: string): Gauge {
+    return new Gauge({ name: `mercure_${name}`, help, registers: [this.#registry] });
+  }
+}

@@ -1,0 +1,80 @@
+import { setImmediate } from "node:timers/promises";
+import { matches } from "../transport/_internal.ts";
+import { type DispatchOptions, TransportError, type UpdateInit } from "../transport/mod.ts";
+import type { Context } from "./_context.ts";
+import { type Exchange, type Reply, textReply } from "./_exchange.ts";
+import { type Form, FORM_TYPE, mediaType, readForm } from "./_form.ts";
+import type { Attempt } from "./_gate.ts";
+import { quote, Refusal } from "./_refusal.ts";
+import type { Site } from "./_sites.ts";
+
+/** Answers a POST to the hub's URL. */
+export async function publish(hub: Context, exchange: Exchange, site: Site): Promise<Reply> {
+  const attempt: Attempt = { exchange, site, role: "publisher" };
+  const client = await hub.gate.admit(attempt);
+  if (!client) throw hub.gate.missing(attempt);
+  const { publish: grants, dialect } = client.access;
+
+  if (mediaType(exchange) !== FORM_TYPE) {
+    throw new Refusal(400, "bad_content_type", `Send the update as ${FORM_TYPE}`);
+  }
+  const update = toUpdate(await readForm(exchange, hub.settings));
+  hub.rules.check(update, dialect);
+
+  if (!(hub.gate.compatibility === 7 && dialect === "0.x" && !update.private)) {
+    let pauseAt = performance.now() + 10;
+    for (const topic of update.topics) {
+      if (!grants.some((grant) => matches(grant, topic))) {
+        throw hub.gate.notGranted({ ...attempt, dialect }, topic);
+      }
+      // 1,000 topics against 100 patterns would hold up every stream.
+      if (update.topics.length > 1 && performance.now() > pauseAt) {
+        await setImmediate();
+        pauseAt = performance.now() + 10;
+      }
+    }
+  }
+
+  try {
+    const idempotencyKey = exchange.header("idempotency-key");
+    return textReply(200, await dispatch(hub, update, { idempotencyKey }));
+  } catch (error) {
+    if (!(error instanceof TypeError || error instanceof RangeError)) throw error;
+    throw new Refusal(400, "bad_update", error.message);
+  }
+}
+
+/** Hands a checked update to the transport, and counts the outcome. */
+export async function dispatch(
+  { transport, metrics }: Context,
+  update: UpdateInit,
+  options?: DispatchOptions,
+): Promise<string> {
+  try {
+    const id = await transport.dispatch(update, options);
+    metrics.updates.inc();
+    return id;
+  } catch (error) {
+    if (error instanceof TransportError && error.code !== "conflict") metrics.failedUpdates.inc();
+    throw error;
+  }
+}
+
+/** The first of a repeated field counts, and an empty `id` or `retry` is none. */
+function toUpdate(form: Form): UpdateInit {
+  const topics = [];
+  let data, id, type, retry;
+  let isPrivate = false;
+  for (const [name, value] of form) {
+    if (name === "topic") topics.push(value);
+    else if (name === "data") data ??= value;
+    else if (name === "id") id ??= value;
+    else if (name === "type") type ??= value;
+    else if (name === "retry") retry ??= value;
+    else if (name === "private") isPrivate = true;
+  }
+  if (retry && !(/^\d+$/.test(retry) && Number.isSafeInteger(Number(retry)))) {
+    throw new Refusal(400, "bad_retry", `retry is ${quote(retry)}; use a number of milliseconds`);
+  }
+  return { topics, data, id: id || undefined, type, retry: Number(retry ?? 0), private: isPrivate };
+}

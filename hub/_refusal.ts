@@ -1,0 +1,39 @@
+import { STATUS_CODES } from "node:http";
+import { type Reply, textReply } from "./_exchange.ts";
+
+interface RefusalOptions {
+  headers?: Record<string, string>;
+  /** Keeps the message off the wire, where it would tell why a token failed. */
+  secret?: boolean;
+}
+
+/** A request that the hub will not serve, with the exact reason. */
+export class Refusal extends Error {
+  readonly status: number;
+  readonly reason: string;
+  readonly #options: RefusalOptions;
+
+  constructor(status: number, reason: string, message: string, options: RefusalOptions = {}) {
+    super(message);
+    this.status = status;
+    this.reason = reason;
+    this.#options = options;
+  }
+
+  toReply(): Reply {
+    const text = this.#options.secret ? STATUS_CODES[this.status] : this.message;
+    const reply = textReply(this.status, `${text}\n`);
+    Object.assign(reply.headers, this.#options.headers);
+    return reply;
+  }
+}
+
+/** The refusal of a request that is worth sending again. The cause stays off the wire. */
+export function unavailable(reason: string, message: string): Refusal {
+  return new Refusal(503, reason, message, { headers: { "Retry-After": "1" }, secret: true });
+}
+
+/** A client's text, escaped and cut short for a message. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
+}

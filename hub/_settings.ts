@@ -1,0 +1,78 @@
+import type { HubOptions } from "./options.ts";
+
+/** Timers overflow past this. */
+export const MAX_DELAY = 2 ** 31 - 1;
+
+/** The plain options, checked and with their defaults. A limit that is off is `Infinity`. */
+export type Settings = ReturnType<typeof toSettings>;
+
+export function toSettings(options: HubOptions) {
+  if (typeof options.transport?.subscribe !== "function") {
+    throw new TypeError("Cannot create a hub: transport is required");
+  }
+  const { path = "/.well-known/mercure", cookieName, resourceIdentifier } = options;
+  if (!/^(\/[\w.~-]+)+$/.test(path) || new URL(path, "http://hub").pathname !== path) {
+    throw invalid("path", path, "a path such as /events, with no trailing slash");
+  }
+  if (cookieName !== undefined && !/^[\w!#$%&'*+.^`|~-]+$/.test(cookieName)) {
+    throw invalid("cookieName", cookieName, "a name without spaces or separators");
+  }
+  if (resourceIdentifier !== undefined && !URL.canParse(resourceIdentifier)) {
+    throw invalid("resourceIdentifier", resourceIdentifier, "an absolute URL");
+  }
+  const limits = options.subscriptionLimits ?? {};
+  const maxMatchers = (fallback: number) => count("maxMatchers", options.maxMatchers, fallback, 1);
+  return {
+    path,
+    cookieName,
+    resourceIdentifier,
+    anonymous: options.anonymous ?? false,
+    subscriptions: options.subscriptions ?? false,
+    recover: options.recover ?? false,
+    writeTimeout: delay("writeTimeout", options.writeTimeout, 600_000) || Infinity,
+    heartbeat: delay("heartbeat", options.heartbeat, 40_000),
+    drainTimeout: delay("drainTimeout", options.drainTimeout, 0),
+    requestTimeout: delay("requestTimeout", options.requestTimeout, 30_000),
+    stallTimeout: delay("stallTimeout", options.stallTimeout, 30_000, 1),
+    maxRequestBodySize: count("maxRequestBodySize", options.maxRequestBodySize, 2 ** 20) ||
+      Infinity,
+    maxTopics: count("maxTopics", options.maxTopics, 1000, 1, 1000),
+    maxMatchers: { "1.0": maxMatchers(100), "0.x": maxMatchers(1000) },
+    maxPatternLength: count("maxPatternLength", options.maxPatternLength, 4096, 1),
+    maxQueuedBytes: count("maxQueuedBytes", options.maxQueuedBytes, 2 ** 20, 1),
+    topicMatcherCache: count("topicMatcherCache", options.topicMatcherCache, 10_000),
+    subscriptionLimits: {
+      total: count("subscriptionLimits.total", limits.total, 0) || Infinity,
+      perToken: count("subscriptionLimits.perToken", limits.perToken, 0) || Infinity,
+      perClient: count("subscriptionLimits.perClient", limits.perClient, 0) || Infinity,
+    },
+  };
+}
+
+/** The error for an option whose text is wrong. */
+export function invalid(name: string, value: unknown, wanted: string): TypeError {
+  return new TypeError(`Cannot create a hub: ${name} has ${JSON.stringify(value)}; use ${wanted}`);
+}
+
+function count(
+  name: string,
+  given: number | undefined,
+  fallback: number,
+  min = 0,
+  max = Number.MAX_SAFE_INTEGER,
+): number {
+  const value = given ?? fallback;
+  if (Number.isInteger(value) && value >= min && value <= max) return value;
+  const range = max === Number.MAX_SAFE_INTEGER ? `of ${min} or more` : `from ${min} to ${max}`;
+  throw new RangeError(`Cannot create a hub: ${name} is ${value}; use a whole number ${range}`);
+}
+
+function delay(name: string, given: number | undefined, fallback: number, min = 0): number {
+  return count(
+    name,
+    typeof given === "number" ? Math.ceil(given) : given,
+    fallback,
+    min,
+    MAX_DELAY,
+  );
+}

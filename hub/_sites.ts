@@ -1,0 +1,59 @@
+import { quote, Refusal } from "./_refusal.ts";
+import { invalid, type Settings } from "./_settings.ts";
+
+/** RFC 9728 puts a resource's metadata under this path, followed by the resource's own. */
+export const METADATA_PREFIX = "/.well-known/oauth-protected-resource";
+
+/** The hub's names under one origin. */
+export interface Site {
+  readonly origin: string;
+  /** The audience of its tokens. */
+  readonly resource: string;
+  /** What relative patterns and topics are resolved against. */
+  readonly base: string;
+  readonly metadataUrl: string;
+}
+
+/** Finds the site that a request addresses. */
+export class Sites {
+  readonly #settings: Settings;
+  readonly #allowed: Set<string>;
+  /** Clients choose the keys, so it is emptied when it grows. */
+  readonly #known = new Map<string, Site>();
+
+  constructor(settings: Settings, publicUrls: readonly string[] = []) {
+    this.#settings = settings;
+    this.#allowed = new Set(publicUrls.map((text) => {
+      const url = parseHttpUrl(text);
+      if (!url) throw invalid("publicUrls", text, "an http or https URL");
+      return url.origin;
+    }));
+  }
+
+  find(requested: string): Site {
+    let site = this.#known.get(requested);
+    if (site) return site;
+    site = this.#create(requested);
+    if (this.#known.size >= 64) this.#known.clear();
+    this.#known.set(requested, site);
+    return site;
+  }
+
+  #create(requested: string): Site {
+    const wellFormed = /^https?:\/\/[\w.:[\]~-]{1,300}$/i.test(requested);
+    const origin = wellFormed ? parseHttpUrl(requested)?.origin : undefined;
+    if (!origin) throw new Refusal(400, "bad_host", `${quote(requested)} is not a valid origin`);
+    if (this.#allowed.size > 0 && !this.#allowed.has(origin)) {
+      throw new Refusal(421, "unknown_host", `${origin} is not one of the hub's public URLs`);
+    }
+    const { path, resourceIdentifier: resource = origin + path } = this.#settings;
+    const url = parseHttpUrl(resource) ?? new URL(origin + path);
+    const metadataUrl = url.origin + METADATA_PREFIX + url.pathname.replace(/^\/$/, "");
+    return { origin, resource, base: url.href, metadataUrl };
+  }
+}
+
+export function parseHttpUrl(text: string): URL | undefined {
+  const url = URL.parse(text);
+  return url?.protocol === "https:" || url?.protocol === "http:" ? url : undefined;
+}
