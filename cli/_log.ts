@@ -1,10 +1,9 @@
 import type { HubEvent } from "../hub/mod.ts";
 import { writeErr } from "./_command.ts";
+import { toJsonLine } from "./_escape.ts";
 
 /** Clients' text reaches some fields, and must not make a line of any length. */
 const MAX_FIELD_LENGTH = 2000;
-// JSON leaves these as they are, but terminals act on them and some readers end a line at them.
-const UNSAFE = /[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
 
 function describe(_key: string, value: unknown): unknown {
   if (value instanceof Error) value = value.message;
@@ -14,10 +13,7 @@ function describe(_key: string, value: unknown): unknown {
 
 /** Writes one JSON line to standard error, with Caddy's names for the level, time and message. */
 export function log(level: "info" | "warn" | "error", msg: string, fields: object = {}): void {
-  const line = JSON.stringify({ level, ts: Date.now() / 1000, msg, ...fields }, describe);
-  const escape = (character: string) =>
-    `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  writeErr(`${line.replace(UNSAFE, escape)}\n`);
+  writeErr(toJsonLine({ level, ts: Date.now() / 1000, msg, ...fields }, describe));
 }
 
 /** Logs what the hub reports. */

@@ -1,6 +1,6 @@
 import type { HubOptions } from "../../hub/mod.ts";
 import { parseCaddyfile } from "./caddyfile.ts";
-import { ConfigError, type Environment } from "./config_error.ts";
+import { ConfigError, ENVIRONMENT, type Environment } from "./config_error.ts";
 import { withEnvFile } from "./env_file.ts";
 import { readMercure } from "./mercure.ts";
 import { readText } from "./read_text.ts";
@@ -40,6 +40,8 @@ export const CONFIG_OPTIONS = {
 
 /** The Caddyfile that the variables of Mercure's official image stand for. */
 function caddyfileOfVariables(environment: Environment): string {
+  const empty = ["SERVER_NAME", "MERCURE_TRUSTED_ISSUERS"].find((name) => environment(name) === "");
+  if (empty) throw new ConfigError(empty, "it is empty: give it a value, or unset it");
   const keys = ["publisher", "subscriber"].map((role) => {
     const prefix = `MERCURE_${role.toUpperCase()}_JWT`;
     if (environment(`${prefix}_KEY`) === undefined) return "";
@@ -84,7 +86,7 @@ export function loadConfig(
   const text = inFile ? readText(file, "--config") : caddyfileOfVariables(environment);
   const values = new Values(environment);
   const directives = parseCaddyfile(text, file, environment);
-  const { mercure, site, warnings, settings } = readSite(directives, file ?? "environment", values);
+  const { mercure, site, warnings, settings } = readSite(directives, file ?? ENVIRONMENT, values);
   const config = readMercure(mercure, values);
   requireKeys(config.hub, mercure.place, inFile);
   return {

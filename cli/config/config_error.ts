@@ -8,5 +8,8 @@ export class ConfigError extends Error {
   }
 }
 
+/** The place of whatever neither a file nor one variable holds. */
+export const ENVIRONMENT = "environment";
+
 /** Gives a variable's value, or `undefined` if it is not set. */
 export type Environment = (name: string) => string | undefined;

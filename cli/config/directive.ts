@@ -1,5 +1,5 @@
 import { suggest } from "../_suggest.ts";
-import { ConfigError } from "./config_error.ts";
+import { ConfigError, ENVIRONMENT } from "./config_error.ts";
 import type { Token } from "./tokenize.ts";
 
 /** A line of a Caddyfile, with the block that it opens. The global options have no words. */
@@ -29,11 +29,17 @@ export function printableName({ words: [word] }: Directive): string | undefined 
 export function nest(lines: Token[][]): Directive[] {
   const isBrace = (token: Token, brace: string) => !token.quoted && token.text === brace;
   const top: Directive[] = [];
-  const open: Directive[] = [];
+  const open: (Directive & { inVariable: boolean })[] = [];
+  // A variable with half a pair of braces is the cause of a mismatch that shows only later.
+  let [unclosed, unopened]: (string | undefined)[] = [];
   for (const words of lines) {
-    const { place } = words[0];
+    const { place } = words.find(({ place }) => place !== ENVIRONMENT) ?? words[0];
+    const inVariable = words.at(-1)!.variables.length > 0;
     if (words.length === 1 && isBrace(words[0], "}")) {
-      if (!open.pop()) throw new ConfigError(place, "this } closes nothing: remove it");
+      const opener = open.pop();
+      if (!opener) throw new ConfigError(unopened ?? place, "this } closes nothing: remove it");
+      if (opener.inVariable && !inVariable) unclosed ??= opener.place;
+      if (!opener.inVariable && inVariable) unopened ??= place;
       continue;
     }
     const siblings = open.at(-1)?.block ?? top;
@@ -45,7 +51,7 @@ export function nest(lines: Token[][]): Directive[] {
         throw new ConfigError(place, "move this { to the end of the line before");
       }
       directive.block = [];
-      if (open.push(directive) > MAX_DEPTH) {
+      if (open.push({ ...directive, inVariable }) > MAX_DEPTH) {
         throw new ConfigError(place, `blocks may nest ${MAX_DEPTH} deep at most`);
       }
     } else if (!words.at(-1)!.quoted && /^[\w:./-]+\{$/.test(words.at(-1)!.text)) {
@@ -55,8 +61,8 @@ export function nest(lines: Token[][]): Directive[] {
       throw new ConfigError(place, "a { must end its line, and a } must have a line to itself");
     }
   }
-  if (open.length > 0) throw new ConfigError(open.at(-1)!.place, "this { is never closed: add a }");
-  return top;
+  if (open.length === 0) return top;
+  throw new ConfigError(unclosed ?? open.at(-1)!.place, "this { is never closed: add a }");
 }
 
 /**

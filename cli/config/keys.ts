@@ -1,6 +1,6 @@
 import type { IssuerOptions, KeyOptions } from "../../hub/mod.ts";
 import type { Setting } from "./config.ts";
-import { ConfigError } from "./config_error.ts";
+import { ConfigError, ENVIRONMENT } from "./config_error.ts";
 import { type Directive, nameOf, readBlock, type Rule } from "./directive.ts";
 import type { Token } from "./tokenize.ts";
 import type { Values } from "./values.ts";
@@ -10,7 +10,7 @@ const ALGORITHMS = "HS, RS, PS or ES followed by 256, 384 or 512, or EdDSA";
 
 /** The variable behind a token, which is all that locates it when there is no file. */
 function placeOf({ place, text }: Token): string {
-  return place === "environment" ? /^\{env\.(\w+)\}$/.exec(text)?.[1] ?? place : place;
+  return place === ENVIRONMENT ? /^\{env\.(\w+)\}$/.exec(text)?.[1] ?? place : place;
 }
 
 function readAlgorithms(tokens: Token[], values: Values): string[] {

@@ -1,6 +1,6 @@
 import { closest } from "../_suggest.ts";
 import type { Setting } from "./config.ts";
-import { ConfigError } from "./config_error.ts";
+import { ConfigError, ENVIRONMENT } from "./config_error.ts";
 import { applyRule, type Directive, nameOf, printableName, type Rule } from "./directive.ts";
 import { guardError, readRoutes } from "./routes.ts";
 import type { Values } from "./values.ts";
@@ -93,7 +93,7 @@ export function readSite(
   const { options, named, sites } = readTopLevel(top);
   const { mercure, others, place, addresses } = findHub(sites, named, source);
   const site: Site = { place, addresses, bind: [], httpPort: 80, httpsPort: 443 };
-  if (place.startsWith("environment")) site.place = "SERVER_NAME";
+  if (source === ENVIRONMENT) site.place = "SERVER_NAME";
   const settings: Setting[] = [];
   const ignored = new Set<string>();
 

@@ -1,4 +1,4 @@
-import type { Environment } from "./config_error.ts";
+import { ENVIRONMENT, type Environment } from "./config_error.ts";
 
 /** Where a `{$NAME}` was replaced. Offsets are into the text after substitution. */
 export interface Substitution {
@@ -51,7 +51,7 @@ export function substitute(
     }
     const name = variableAt(offset);
     const inVariable = name && `${name}, line ${variableLine}`;
-    if (!file) return inVariable ?? "environment";
+    if (!file) return inVariable ?? ENVIRONMENT;
     return inVariable ? `${file}:${fileLine} (${inVariable})` : `${file}:${fileLine}`;
   }
   return { text, substitutions, placeOf };

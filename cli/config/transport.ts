@@ -33,7 +33,7 @@ function refuseBolt(place: string): ConfigError {
 
 function redisRules(options: RedisSettings, values: Values): Record<string, Rule> {
   return {
-    stream: ["NAME", ([name]) => options.stream = values.secret(name, "the stream's name")],
+    stream: ["NAME", ([name]) => options.stream = values.text(name)],
     size: ["COUNT", ([count]) => options.size = values.count(count)],
     history_limit: ["COUNT", ([count]) => options.historyLimit = values.count(count)],
     max_age: ["DURATION", ([time]) => options.maxAge = values.duration(time)],
