@@ -4,6 +4,8 @@ import { toJsonLine } from "./_escape.ts";
 
 /** Clients' text reaches some fields, and must not make a line of any length. */
 const MAX_FIELD_LENGTH = 2000;
+const LEGACY_FIX = 'To accept 0.x, add "protocol_version_compatibility 8" to the mercure block ' +
+  "or to MERCURE_EXTRA_DIRECTIVES";
 
 function describe(_key: string, value: unknown): unknown {
   if (value instanceof Error) value = value.message;
@@ -20,7 +22,8 @@ export function log(level: "info" | "warn" | "error", msg: string, fields: objec
 export function logHubEvent(event: HubEvent): void {
   if (event.kind === "refused") {
     const { kind, message, ...fields } = event;
-    log(event.reason === "legacy_request" ? "warn" : "info", message, { event: kind, ...fields });
+    if (event.reason !== "legacy_request") log("info", message, { event: kind, ...fields });
+    else log("warn", `${message}. ${LEGACY_FIX}`, { event: kind, ...fields });
   } else if (event.kind === "error") {
     log("error", "The hub met an error", { event: event.kind, error: event.error });
   } else {

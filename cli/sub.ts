@@ -1,0 +1,85 @@
+import { Buffer, isUtf8 } from "node:buffer";
+import { type Message, Subscriber } from "../connection/mod.ts";
+import { type Command, defineCommand, UsageError, writeOut } from "./_command.ts";
+import { escapeControls, toJsonLine } from "./_escape.ts";
+import { note, URL_HELP, URL_OPTION, withClient } from "./_redis.ts";
+
+const LF = 0x0a;
+const CR = 0x0d;
+const LINE_END = Uint8Array.of(LF);
+
+/** The exact bytes, but for line ends, which would make one message look like two. */
+function oneLine(payload: Uint8Array): Uint8Array {
+  if (!payload.includes(LF) && !payload.includes(CR)) return payload;
+  const text = Buffer.from(payload).toString("latin1");
+  return Buffer.from(text.replaceAll("\n", "\\n").replaceAll("\r", "\\r"), "latin1");
+}
+
+function forPipe(messages: Message[]): Uint8Array {
+  return Buffer.concat(messages.flatMap(({ payload }) => [oneLine(payload), LINE_END]));
+}
+
+function forTerminal(messages: Message[]): string {
+  return messages.map((message) => `${escapeControls(message.text())}\n`).join("");
+}
+
+function asJson(messages: Message[]): string {
+  return messages.map((message) => {
+    const { channel, pattern, payload } = message;
+    const body = isUtf8(payload) ? { payload: message.text() } : { base64: payload.toBase64() };
+    return toJsonLine({ channel, pattern, ...body });
+  }).join("");
+}
+
+/** The `sub` command. */
+export const command: Command = defineCommand({
+  usage: "sub [OPTIONS] CHANNEL...",
+  help: `
+Prints each message of the channels on a line of its own, and subscribes again if Redis restarts.
+What is published while it is disconnected is lost; standard error says when that is.
+
+Options:
+${URL_HELP}
+  -p, --pattern    Take each CHANNEL as a glob pattern
+  -f, --format F   text: the payload, with its line ends written as \\n and \\r (default)
+                   json: the channel, the pattern, and the exact payload (or base64, if not UTF-8)
+  -n, --count N    Exit after N messages
+
+Examples:
+  respire sub news
+  respire sub --pattern 'orders.*' --format json | jq .payload`,
+  options: {
+    ...URL_OPTION,
+    pattern: { type: "boolean", short: "p" },
+    format: { type: "string", short: "f", default: "text" },
+    count: { type: "string", short: "n" },
+  },
+  async run({ url, pattern, format, count }, channels) {
+    if (channels.length === 0) throw new UsageError("Name at least one CHANNEL");
+    if (format !== "text" && format !== "json") {
+      throw new UsageError(`--format takes text or json, not ${JSON.stringify(format)}`);
+    }
+    if (count !== undefined && !/^[1-9]\d*$/.test(count)) {
+      throw new UsageError(`--count takes a number from 1, not ${JSON.stringify(count)}`);
+    }
+    const render = format === "json" ? asJson : Deno.stdout.isTerminal() ? forTerminal : forPipe;
+    let left = Number(count ?? Infinity);
+    let subscribed = false;
+    const announce = () => note(`Subscribed to ${escapeControls(channels.join(", "))}`);
+    const onConnect = () => subscribed && announce();
+
+    await withClient(
+      url,
+      (url, options) => new Subscriber(url, { ...options, onConnect }),
+      async (subscriber) => {
+        await subscriber[pattern ? "psubscribe" : "subscribe"](...channels);
+        subscribed = true;
+        announce();
+        for await (const batch of subscriber.batches()) {
+          await writeOut(render(batch.slice(0, left)));
+          if ((left -= batch.length) <= 0) return;
+        }
+      },
+    );
+  },
+});
