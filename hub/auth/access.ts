@@ -1,4 +1,5 @@
-import { type Matcher, matches } from "../../transport/matcher.ts";
+import { matches } from "../../transport/_internal.ts";
+import type { Matcher } from "../../transport/mod.ts";
 import type { Pattern, PatternCompiler } from "../patterns/mod.ts";
 import { checkGrants, type Dialect, type Grants, toPatterns } from "./grants.ts";
 

@@ -1,5 +1,21 @@
-import type { Matcher } from "../../transport/matcher.ts";
+import { Buffer } from "node:buffer";
+import { setTimeout } from "node:timers/promises";
+import type { Matcher } from "../../transport/mod.ts";
+import { type Compiled, worstCost } from "./_cost.ts";
+import { MAX_COST } from "./_limits.ts";
+import { compileUriTemplate } from "./_uri_template.ts";
+import { createUrlBase, type UrlBase } from "./_url_base.ts";
+import { compilePlainUrlPattern, compileUrlPattern } from "./_url_pattern.ts";
+import { BoundedCache } from "./bounded_cache.ts";
 import { PatternError } from "./pattern_error.ts";
+
+/** How long to compile before others get a turn. */
+const SLICE_MS = 4;
+/** A hub without `public_urls` takes its base from each request. */
+const MAX_BASES = 256;
+/** A pattern counts as one cache entry for every so many characters. */
+const ENTRY_LENGTH = 256;
+const FORBIDDEN = /[\p{Cc}\p{Cf}\p{Cs}]/u;
 
 /** A pattern's language. `uritemplate` is the topic selector of Mercure 0.x. */
 export type PatternType = "exact" | "urlpattern" | "uritemplate";
@@ -20,7 +36,14 @@ export interface PatternOptions {
 
 /** Compiles patterns into matchers that keep their `type` and `pattern`. One serves a whole hub. */
 export class PatternCompiler {
-  constructor(_options: PatternOptions = {}) {}
+  readonly #maxPatternLength: number;
+  readonly #cache: BoundedCache<Compiled>;
+  readonly #bases = new BoundedCache<UrlBase>(MAX_BASES);
+
+  constructor({ cacheSize = 10_000, maxPatternLength = 4096 }: PatternOptions = {}) {
+    this.#maxPatternLength = maxPatternLength;
+    this.#cache = new BoundedCache(cacheSize, (key) => Math.ceil(key.length / ENTRY_LENGTH));
+  }
 
   /**
    * Compiles the patterns of one request or token, in order, with the hub's URL as their base. It
@@ -29,10 +52,77 @@ export class PatternCompiler {
    * Throws or rejects with a {@linkcode PatternError} if a pattern is malformed, too long or has a
    * forbidden character, or if together they cost too much. The caller limits their number.
    */
-  compile(patterns: readonly Pattern[], _base: string): Matcher[] | Promise<Matcher[]> {
-    return patterns.map(({ type, pattern }) => {
-      if (type === "urlpattern") throw new PatternError("URL patterns are not ready");
-      return { type, pattern };
-    });
+  compile(patterns: readonly Pattern[], base: string): Matcher[] | Promise<Matcher[]> {
+    return this.#compileRest(patterns, base, []);
   }
+
+  #compileRest(
+    patterns: readonly Pattern[],
+    base: string,
+    done: Compiled[],
+  ): Matcher[] | Promise<Matcher[]> {
+    const deadline = performance.now() + SLICE_MS;
+    while (done.length < patterns.length) {
+      done.push(this.#compileOne(patterns[done.length], base));
+      if (done.length < patterns.length && performance.now() > deadline) {
+        return setTimeout(0).then(() => this.#compileRest(patterns, base, done));
+      }
+    }
+    // The plain sum is an upper bound, and nearly always enough.
+    if (done.reduce((sum, { cost }) => sum + cost, 0) > MAX_COST) {
+      const cost = worstCost(done);
+      if (cost > MAX_COST) {
+        throw new PatternError(
+          `The patterns are too complex together: they cost ${cost}, and the limit is ${MAX_COST}. ` +
+            "Use fewer regular expressions and optional parts, or start each with its own literal text",
+        );
+      }
+    }
+    return done.map(({ matcher }) => matcher);
+  }
+
+  #compileOne({ type, pattern }: Pattern, href: string): Compiled {
+    if (type !== "exact" && type !== "urlpattern" && type !== "uritemplate") {
+      throw new PatternError(
+        `A pattern's type is exact, urlpattern or uritemplate, not ${show(String(type))}`,
+      );
+    }
+    // No character takes more than 3 bytes for each of its UTF-16 units.
+    if (
+      pattern.length * 3 > this.#maxPatternLength &&
+      Buffer.byteLength(pattern) > this.#maxPatternLength
+    ) {
+      throw refusal(pattern, `it is longer than ${this.#maxPatternLength} bytes`);
+    }
+    if (type === "uritemplate" ? !pattern.isWellFormed() : FORBIDDEN.test(pattern)) {
+      throw refusal(pattern, "it has a control or format character, or is not valid Unicode");
+    }
+    if (type === "exact" || pattern === "*") return { matcher: { type, pattern }, cost: 0 };
+    if (type === "uritemplate") {
+      if (!pattern.includes("{")) return { matcher: { type, pattern }, cost: 0 };
+      return this.#cached("", pattern, compileUriTemplate);
+    }
+    const base = this.#bases.get(href) ?? this.#bases.set(href, createUrlBase(href));
+    return compilePlainUrlPattern(pattern, base) ??
+      this.#cached(href, pattern, (pattern) => compileUrlPattern(pattern, base));
+  }
+
+  #cached(scope: string, pattern: string, compile: (pattern: string) => Compiled): Compiled {
+    const key = [scope, pattern].join("\n");
+    try {
+      // The caller's string may be a slice of a whole request, which the cache must not keep alive.
+      return this.#cache.get(key) ?? this.#cache.set(key, compile(key.slice(scope.length + 1)));
+    } catch (cause) {
+      throw refusal(pattern, (cause as Error).message, { cause });
+    }
+  }
+}
+
+function refusal(pattern: string, reason: string, options?: ErrorOptions): PatternError {
+  return new PatternError(`Cannot use the pattern ${show(pattern)}: ${reason}`, options);
+}
+
+function show(text: string): string {
+  return JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}…` : text)
+    .replace(/[\p{Cc}\p{Cf}]/gu, (char) => `\\u{${char.codePointAt(0)!.toString(16)}}`);
 }
