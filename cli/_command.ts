@@ -50,8 +50,8 @@ export function writeErr(text: string): void {
   const bytes = encoder.encode(text);
   try {
     for (let done = 0; done < bytes.length;) done += Deno.stderr.writeSync(bytes.subarray(done));
-  } catch (error) {
-    if (!(error instanceof Deno.errors.BrokenPipe)) throw error;
+  } catch {
+    // A closed pipe or a full disk: there is nowhere left to say so.
   }
 }
 

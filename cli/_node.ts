@@ -23,7 +23,8 @@ export async function checkConfig({ hub, settings, transport, site }: Config): P
     if (transport.kind === "redis") resolveRedisOptions(transport.url, transport.options);
     else await new MemoryTransport(transport.options).close();
   } catch (error) {
-    throw new ConfigError(transport.place, (error as Error).message);
+    const message = (error as Error).message.replace("checkInterval", "check_interval");
+    throw new ConfigError(transport.place, message);
   }
   await using memory = new MemoryTransport();
   async function refusalOf(options: HubSettings, authorize?: () => false) {

@@ -141,6 +141,6 @@ export function readSite(
   for (const other of sites) {
     if (other.addresses !== addresses) ignored.add(`the site at ${other.place}`);
   }
-  const warning = `Ignored, since only Caddy has them: ${[...ignored].join(", ")}.`;
+  const warning = `Ignored, outside the mercure block: ${[...ignored].join(", ")}.`;
   return { mercure, site, settings, warnings: ignored.size > 0 ? [warning] : [] };
 }

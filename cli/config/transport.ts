@@ -77,7 +77,7 @@ export function readTransportUrl(
   const text = values.secret(token, "the transport's URL").trim();
   if (text.startsWith("bolt:")) throw refuseBolt(place);
   if (text.startsWith("local:")) return { kind: "memory", place, options: {} };
-  // Split by hand: the URL class cannot parse the list of hosts in a Sentinel or Cluster URL.
+  // Split by hand: the rest must reach the client as it was written, for it to judge.
   const [, base, query = ""] = /^([^?]*)(?:\?(.*))?$/s.exec(text)!;
   const rules = redisRules(options, values);
   const kept = query.split("&").filter((parameter) => {

@@ -202,10 +202,10 @@ Deno.test("transport redis takes every setting, in a block or in a URL", () => {
       options: { ...options, checkInterval: 1000, lease: 9000, dispatchTimeout: 2000 },
     },
   );
-  const query = "stream=%7Bmercure%7D&size=5&other=1&history_limit=0&max_age=1h";
-  deepStrictEqual(transportOf(`transport_url redis://a:1,b:2/3?${query}\ndispatch_timeout 0`), {
+  const query = "stream=%7Bmercure%7D&size=5&addr=b:2&history_limit=0&max_age=1h";
+  deepStrictEqual(transportOf(`transport_url redis://a:1/3?${query}\ndispatch_timeout 0`), {
     kind: "redis",
-    url: "redis://a:1,b:2/3?other=1",
+    url: "redis://a:1/3?addr=b:2",
     options: { ...options, dispatchTimeout: 600_000 },
   });
 });
