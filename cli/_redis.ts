@@ -23,9 +23,11 @@ export async function withClient<Client extends AsyncDisposable>(
   work: (client: Client) => Promise<void>,
 ): Promise<void> {
   const unreachable = Promise.withResolvers<never>();
+  const givenUp = new AbortController();
   /** The latest failure that was shown, or `undefined` until the first disconnect. */
   let shown: string | undefined;
   const options: ReconnectOptions = {
+    signal: givenUp.signal,
     // Someone is watching, and a restart should not cost them half a minute.
     maxReconnectDelay: 2000,
     onDisconnect(error) {
@@ -33,8 +35,14 @@ export async function withClient<Client extends AsyncDisposable>(
       note(`Disconnected: ${error.message}`);
     },
     onError(error) {
-      if (shown === undefined) return unreachable.reject(error);
-      if (shown !== error.message) note(`Retrying: ${shown = error.message}`);
+      if (shown === undefined) {
+        unreachable.reject(error);
+        // Or closing would wait for a queue that can never be sent.
+        givenUp.abort();
+      } else if (shown !== error.message) {
+        shown = error.message;
+        note(`Retrying: ${shown}`);
+      }
     },
   };
   const address = url ?? (Deno.env.get("REDIS_URL") || "redis://127.0.0.1:6379");

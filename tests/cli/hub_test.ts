@@ -8,6 +8,7 @@ import { KEY, mercure } from "./_config.ts";
 import { folder, respire } from "./_program.ts";
 
 const KEYS = { MERCURE_PUBLISHER_JWT_KEY: KEY, MERCURE_SUBSCRIBER_JWT_KEY: KEY };
+const ALLOW_ENV = "--allow-env=MERCURE_*,CADDY_*,SERVER_NAME,GLOBAL_OPTIONS,REDIS_URL";
 const REDIS_CADDYFILE = `localhost {
     route {
         mercure {
@@ -29,14 +30,14 @@ async function check(caddyfile, { files, args = [], env } = {}) {
   return await respire(["hub", "--check", "--config", "Caddyfile", ...args], {
     cwd: dir.path,
     env,
-    permissions: ["--allow-env", "--allow-read=."],
+    permissions: [ALLOW_ENV, "--allow-read=."],
   });
 }
 
 Deno.test("hubs from a Caddyfile and from variables share one Redis, with the least permissions", async () => {
   await using redis = await startRedis();
   const env = { ...KEYS, REDIS_URL: redis.url };
-  const permissions = ["--allow-net=127.0.0.1", "--allow-env"];
+  const permissions = ["--allow-net=127.0.0.1", ALLOW_ENV];
   using dir = folder({ Caddyfile: REDIS_CADDYFILE });
   await using a = await startHub({
     env,
