@@ -11,6 +11,8 @@ import type { Message } from "./message.ts";
 /** What the subscriber hears of its subscriptions. */
 export interface SubscriptionEvents {
   onRead(messages: Message[]): void;
+  /** Commands have gone out that no call asked for, perhaps on a link that is paused. */
+  onResent(): void;
   onConnect(): void;
   onDisconnect(error: Error): void;
   /** `refused` means that no link can be had until someone changes something. */
@@ -64,6 +66,7 @@ export class Subscriptions {
       },
       onRoutes: () => {
         for (const subscription of [...this.#unplaced]) this.#place(subscription);
+        events.onResent();
         this.#checkConnected();
       },
     });
@@ -230,6 +233,7 @@ export class Subscriptions {
       const due = [...this.#postponed];
       this.#postponed.clear();
       for (const postponed of due) this.#place(postponed);
+      this.#events.onResent();
     });
     this.#events.onError(error);
   }

@@ -40,12 +40,13 @@ function breaksPairing(args: readonly RespArgument[]): boolean {
  * follows a redirect, and never sends a command twice.
  *
  * @example
- * ```ts no-eval
+ * ```ts
  * import { Connection } from "@respire/respire/connection";
- * import { equal } from "node:assert/strict";
  *
- * await using connection = await Connection.connect("redis://127.0.0.1:6379");
- * equal(await connection.command(["SET", "greeting", "hello"]), "OK");
+ * async function countVisit(url: string): Promise<number> {
+ *   await using connection = await Connection.connect(url);
+ *   return await connection.command(["INCR", "visits"]) as number;
+ * }
  * ```
  */
 export class Connection implements AsyncDisposable {

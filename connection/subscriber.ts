@@ -30,12 +30,14 @@ const encoder = new TextEncoder();
  * closes the subscriber, and the reader throws.
  *
  * @example
- * ```ts no-eval
+ * ```ts
  * import { Subscriber } from "@respire/respire/connection";
  *
- * await using subscriber = new Subscriber("redis://127.0.0.1:6379", { onError: console.error });
- * await subscriber.subscribe("news");
- * for await (const message of subscriber) console.log(message.channel, message.text());
+ * async function printNews(url: string): Promise<void> {
+ *   await using subscriber = new Subscriber(url, { onError: console.error });
+ *   await subscriber.subscribe("news");
+ *   for await (const message of subscriber) console.log(message.channel, message.text());
+ * }
  * ```
  */
 export class Subscriber implements AsyncIterable<Message>, AsyncDisposable {
@@ -53,6 +55,7 @@ export class Subscriber implements AsyncIterable<Message>, AsyncDisposable {
         if (messages.length > 0) this.#inbox.push(messages);
         this.#regulate();
       },
+      onResent: () => this.#regulate(),
       onConnect: () => notify(onConnect, [this], onError),
       onDisconnect: (error) => notify(onDisconnect, [error], onError),
       onError: (error, refused) => {

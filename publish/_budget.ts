@@ -1,0 +1,59 @@
+import { checkRange } from "../connection/_internal.ts";
+import { ConnectionError } from "../connection/mod.ts";
+import type { QueueOptions } from "./options.ts";
+
+/** Counts the unconfirmed messages against the queue's limits. */
+export class Budget {
+  readonly #maxLength: number;
+  readonly #maxBytes: number;
+  #length = 0;
+  #bytes = 0;
+  /** Made once for a run of refusals: a stack trace for each would cost more than the publish. */
+  #full: ConnectionError | undefined;
+  #release: PromiseWithResolvers<void> | undefined;
+
+  constructor({ maxQueueLength = 250_000, maxQueueBytes = 64 * 1024 * 1024 }: QueueOptions) {
+    this.#maxLength = checkRange("maxQueueLength", maxQueueLength, 1, Number.MAX_SAFE_INTEGER);
+    this.#maxBytes = checkRange("maxQueueBytes", maxQueueBytes, 1, Number.MAX_SAFE_INTEGER);
+  }
+
+  get length(): number {
+    return this.#length;
+  }
+
+  /** Counts a message in, or throws `QUEUE_FULL`. */
+  take(size: number): void {
+    if (!this.#fits(size, 1)) {
+      throw this.#full ??= new ConnectionError(
+        "QUEUE_FULL",
+        `Cannot publish: the queue is at its limit of ${this.#maxLength} messages or ` +
+          `${this.#maxBytes} bytes`,
+      );
+    }
+    this.#length++;
+    this.#bytes += size;
+  }
+
+  release(size: number): void {
+    this.#length--;
+    this.#bytes -= size;
+    if (this.#length === 0) this.#full = undefined;
+    this.#release?.resolve();
+    this.#release = undefined;
+  }
+
+  /** Whether a source that can wait should go on. It leaves half the queue to those that cannot. */
+  hasRoom(size: number): boolean {
+    return this.#fits(size, 0.5);
+  }
+
+  /** Resolves when the next message is counted out. */
+  released(): Promise<void> {
+    return (this.#release ??= Promise.withResolvers()).promise;
+  }
+
+  #fits(size: number, share: number): boolean {
+    return this.#length === 0 ||
+      (this.#length + 1 <= this.#maxLength * share && this.#bytes + size <= this.#maxBytes * share);
+  }
+}
