@@ -2,18 +2,28 @@ import { LF } from "./_wire.ts";
 
 const EMPTY = new Uint8Array(0);
 
+const SLAB_SIZE = 32 * 1024;
+
 /** Collects pieces into one buffer, in time and memory linear in what has arrived. */
 export class Collector {
   length = 0;
-  #bytes = EMPTY;
+  /** The first piece itself, until a second comes: most values that span chunks span just two. */
+  #bytes: Uint8Array = EMPTY;
+  /** What is left of a buffer that small values share: a new one costs as much as ten messages. */
+  #slab = EMPTY;
 
   /** `most` caps the room made for later pieces, so that a known length is met exactly. */
   append(piece: Uint8Array, most: number): void {
     const length = this.length + piece.length;
-    // Keeping the pieces instead would pin every chunk: 64 KiB for each byte of a slow socket.
+    if (this.length === 0) {
+      this.#bytes = piece;
+      this.length = length;
+      return;
+    }
+    // Keeping every piece would pin its chunk: 64 KiB for each byte of a slow socket.
     if (length > this.#bytes.length) {
-      const grown = new Uint8Array(Math.max(length, Math.min(length * 4, most)));
-      grown.set(this.#bytes.subarray(0, this.length));
+      const grown = this.#allocate(Math.max(length, Math.min(length * 4, most)));
+      grown.set(this.#filled());
       this.#bytes = grown;
     }
     this.#bytes.set(piece, this.length);
@@ -22,10 +32,22 @@ export class Collector {
 
   /** Gives away what was collected, and starts again. */
   take(): Uint8Array {
-    const bytes = this.#bytes.subarray(0, this.length);
+    const bytes = this.#filled();
     this.#bytes = EMPTY;
     this.length = 0;
     return bytes;
+  }
+
+  #allocate(size: number): Uint8Array {
+    if (size > SLAB_SIZE / 8) return new Uint8Array(size);
+    if (size > this.#slab.length) this.#slab = new Uint8Array(SLAB_SIZE);
+    const bytes = this.#slab.subarray(0, size);
+    this.#slab = this.#slab.subarray(size);
+    return bytes;
+  }
+
+  #filled(): Uint8Array {
+    return this.length === this.#bytes.length ? this.#bytes : this.#bytes.subarray(0, this.length);
   }
 }
 
@@ -36,19 +58,24 @@ export class Collector {
 export class Input {
   /** The chunk being read. It is used up for as long as a read is unfinished. */
   bytes: Uint8Array = EMPTY;
-  /** `bytes.buffer` and `bytes.byteOffset`, whose getters are too slow to call for each value. */
+  /** Copies of the properties of `bytes`, whose getters are too slow to call for each value. */
   buffer: ArrayBufferLike = EMPTY.buffer;
   byteOffset = 0;
+  length = 0;
   /** The next unread byte of `bytes`. */
   position = 0;
 
   /** How many bytes came before `bytes`. */
-  #passed = 0;
+  #passed: number;
   /** Chunks that follow `bytes`, from index `#next` on. None is empty. */
   #chunks: Uint8Array[] = [];
   #next = 0;
   /** What an unfinished read has gathered. */
   readonly #partial = new Collector();
+
+  constructor(offset = 0) {
+    this.#passed = offset;
+  }
 
   /** How many bytes have been read, counting those of an unfinished read. */
   get offset(): number {
@@ -61,13 +88,16 @@ export class Input {
 
   /** Whether there is a byte at `position`, after moving on to the next chunk if need be. */
   fill(): boolean {
-    if (this.position < this.bytes.length) return true;
+    if (this.position < this.length) return true;
     if (this.#next === this.#chunks.length) return false;
     this.#passed += this.position;
     this.position = 0;
-    this.bytes = this.#chunks[this.#next];
-    this.buffer = this.bytes.buffer;
-    this.byteOffset = this.bytes.byteOffset;
+    const { buffer, byteOffset, length } = this.#chunks[this.#next];
+    // A plain view, even of a Node.js Buffer, so that V8 compiles the readers for one class.
+    this.bytes = new Uint8Array(buffer, byteOffset, length);
+    this.buffer = buffer;
+    this.byteOffset = byteOffset;
+    this.length = length;
     this.#chunks[this.#next++] = EMPTY;
     // `shift` would take quadratic time over a long backlog.
     if (this.#next * 2 >= this.#chunks.length) {
@@ -99,7 +129,7 @@ export class Input {
   }
 
   #slice(most: number): Uint8Array {
-    const length = Math.min(most, this.bytes.length - this.position);
+    const length = Math.min(most, this.length - this.position);
     const piece = new Uint8Array(this.buffer, this.byteOffset + this.position, length);
     this.position += length;
     return piece;

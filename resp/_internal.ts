@@ -1,5 +1,7 @@
 // What later folders need of the codec, and users should not see.
 export { decodeBatches } from "./_batches.ts";
+export { Collector, Input } from "./_input.ts";
 export { decodeText, quote } from "./_text.ts";
+export { isInt64, LF } from "./_wire.ts";
 export { RespWriter } from "./_writer.ts";
 export { formatDouble, writeValue } from "./encode.ts";

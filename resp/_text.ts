@@ -1,10 +1,18 @@
 // `ignoreBOM` keeps a leading U+FEFF, which here is data like any other.
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
+/** Up to this length, a loop over ASCII beats the call into the runtime. */
+const SHORT_TEXT = 10;
 const QUOTED_BYTES = 40;
 
 export function decodeText(bytes: Uint8Array): string {
-  return decoder.decode(bytes);
+  if (bytes.length > SHORT_TEXT) return decoder.decode(bytes);
+  let text = "";
+  for (let i = 0; i < bytes.length; i++) {
+    if (bytes[i] >= 0x80) return decoder.decode(bytes);
+    text += String.fromCharCode(bytes[i]);
+  }
+  return text;
 }
 
 /** The start of some bytes, safe to put in an error message. */

@@ -1,12 +1,11 @@
-import { Aggregate, elementsOf, STREAMED } from "./_aggregate.ts";
+import { type Limits, readCommon, SHORT_LINE } from "./_fast_path.ts";
 import { Collector, Input } from "./_input.ts";
 import { parseScalar, parseVerbatim } from "./_scalars.ts";
+import { Stack, STREAMED } from "./_stack.ts";
 import { decodeText, quote } from "./_text.ts";
 import * as wire from "./_wire.ts";
 import { RespProtocolError, type RespProtocolErrorCode } from "./protocol_error.ts";
 import { RespError, type RespValue } from "./values.ts";
-
-const { ARRAY, BULK_STRING, CR, INTEGER, LF, PUSH, SIMPLE_STRING, ZERO } = wire;
 
 /** Options for {@linkcode RespDecoder} and `RespDecoderStream`. */
 export interface RespDecoderOptions {
@@ -43,24 +42,23 @@ export interface RespDecoderOptions {
   maxDepth?: number;
 }
 
-const DEFAULT_LIMITS = {
+const DEFAULT_LIMITS: Limits = {
   maxBulkLength: 512 * 1024 * 1024,
   maxLineLength: 1024 * 1024,
   maxElements: 2 ** 24,
   maxDepth: 512,
 };
-type Limit = keyof typeof DEFAULT_LIMITS;
+type Limit = keyof Limits;
 
-/** The longest line that the fast path reads: nine digits always make a small integer. */
-const SHORT_LINE = 9;
 const LENGTH = /^\d+$/;
 
-/** Where the decoder stands within one element. `start` is the offset of its type byte. */
-type Step =
-  | { awaits: "type" }
-  | { awaits: "line"; type: number; start: number }
-  | { awaits: "payload"; type: number; start: number; length: number };
-const BETWEEN_ELEMENTS: Step = { awaits: "type" };
+/** An element that has begun: its line is awaited, or once `length` is known, its payload. */
+interface Element {
+  type: number;
+  /** The offset of its type byte. */
+  start: number;
+  length: number | undefined;
+}
 
 /**
  * Turns bytes into RESP2 and RESP3 values, synchronously. The input may be split anywhere: the
@@ -82,14 +80,14 @@ const BETWEEN_ELEMENTS: Step = { awaits: "type" };
 export class RespDecoder {
   readonly #copy: boolean;
   readonly #limits = { ...DEFAULT_LIMITS };
-  readonly #shortLine: number;
 
   #input = new Input();
-  #step = BETWEEN_ELEMENTS;
-  /** The innermost aggregate that is still open. */
-  #open: Aggregate | undefined;
+  #stack = new Stack();
+  #element: Element | undefined;
   /** The parts so far, while inside a streamed string. */
   #parts: Collector | undefined;
+  /** What `#allowsFastPath` would say, kept between calls; never set after an error. */
+  #fast = false;
   /** Where the last whole value ended. */
   #offset = 0;
   /** Once set, it is thrown until `reset`: what follows a fault cannot be framed. */
@@ -105,7 +103,6 @@ export class RespDecoder {
       }
       this.#limits[name] = limit;
     }
-    this.#shortLine = Math.min(SHORT_LINE, this.#limits.maxLineLength);
   }
 
   /** How many bytes the values returned so far took up: the offset at which the next one starts. */
@@ -127,17 +124,10 @@ export class RespDecoder {
    * Bad input throws a `RespProtocolError`, after every value before it, and again on each call.
    */
   parse(): RespValue | undefined {
-    if (this.#error !== undefined) throw this.#error;
-    const input = this.#input;
-    while (input.fill()) {
-      let value: RespValue | undefined;
-      if (this.#step === BETWEEN_ELEMENTS && this.#parts === undefined) value = this.#readCommon();
-      if (value === undefined) value = this.#readAny();
-      if (value !== undefined) {
-        this.#offset = input.offset;
-        return value;
-      }
-    }
+    let value = this.#fast ? readCommon(this.#input, this.#stack, this.#limits) : undefined;
+    if (value === undefined) value = this.#readOn();
+    if (value !== undefined) this.#offset = this.#input.offset;
+    return value;
   }
 
   /**
@@ -151,121 +141,73 @@ export class RespDecoder {
     }
     const { offset } = this.#input;
     if (offset === this.#offset) return;
-    const step = this.#step;
-    const type = step.awaits === "type" ? this.#open?.type : step.type;
+    const { type } = this.#element ?? this.#stack.top ?? {};
     const inside = this.#parts ? "streamed string" : wire.TYPE_NAMES.get(type!);
     const where = `in the value that starts at byte ${this.#offset}`;
     this.#fail("truncated", offset, `the input ends with an unfinished ${inside}, ${where}`);
   }
 
-  /** Drops all unread input, any partial value and any error, and counts offsets from 0 again. */
-  reset(): void {
-    this.#input = new Input();
-    this.#step = BETWEEN_ELEMENTS;
-    this.#open = this.#parts = this.#error = undefined;
-    this.#offset = 0;
-  }
-
   /**
-   * The fast path: elements of the commonest types that are well formed, within the limits and whole
-   * in this chunk. It stops ahead of anything else, so every error comes from `#readAny`.
+   * Drops all unread input, any partial value and any error. The next byte provided counts as being
+   * at `offset`, which suits a reader that resumes partway through a file.
    */
-  #readCommon(): RespValue | undefined {
-    const input = this.#input;
-    const { bytes } = input;
-    const limits = this.#limits;
-    // Reading past the end would give the right answer, but makes V8 deoptimize the loop.
-    const last = bytes.length - 1;
-    while (input.position < last) {
-      const type = bytes[input.position];
-      const first = input.position + 1;
-      const stop = Math.min(first + this.#shortLine, last);
-      let at = first;
-      let value: RespValue;
-
-      if (type === SIMPLE_STRING) {
-        value = "";
-        for (; at < stop && bytes[at] > CR && bytes[at] < 0x80; at++) {
-          value += String.fromCharCode(bytes[at]);
-        }
-        if (at >= last || bytes[at] !== CR || bytes[at + 1] !== LF) return;
-        at += 2;
-      } else {
-        let number = 0;
-        for (; at < stop && bytes[at] >= ZERO && bytes[at] <= ZERO + 9; at++) {
-          number = number * 10 + (bytes[at] - ZERO);
-        }
-        if (at === first || at >= last || bytes[at] !== CR || bytes[at + 1] !== LF) return;
-        at += 2;
-
-        if (type === BULK_STRING) {
-          const end = at + number;
-          if (number > limits.maxBulkLength || end >= last) return;
-          if (bytes[end] !== CR || bytes[end + 1] !== LF) return;
-          value = new Uint8Array(input.buffer, input.byteOffset + at, number);
-          at = end + 2;
-        } else if (type === INTEGER) {
-          value = number;
-        } else if ((type === ARRAY || type === PUSH) && number > 0) {
-          const open = new Aggregate(type, number, this.#open);
-          if (number > limits.maxElements || open.depth > limits.maxDepth) return;
-          this.#open = open;
-          input.position = at;
-          continue;
-        } else return;
-      }
-
-      input.position = at;
-      const whole = this.#place(value);
-      if (whole !== undefined) return whole;
-    }
+  reset(offset = 0): void {
+    this.#input = new Input(offset);
+    this.#stack = new Stack();
+    this.#element = this.#parts = this.#error = undefined;
+    this.#offset = offset;
   }
 
-  /** Reads one element of any type, or as much of it as has arrived. */
-  #readAny(): RespValue | undefined {
+  /** Takes the general path wherever the fast one stops, until a value is whole or input runs out. */
+  #readOn(): RespValue | undefined {
+    if (this.#error !== undefined) throw this.#error;
     const input = this.#input;
-    if (this.#step.awaits === "type") {
-      if (!input.fill()) return;
-      const start = input.offset;
-      const type = input.bytes[input.position++];
-      this.#checkType(type, start);
-      this.#step = { awaits: "line", type, start };
+    let value: RespValue | undefined;
+    while (value === undefined && input.fill()) {
+      if (this.#allowsFastPath()) value = readCommon(input, this.#stack, this.#limits);
+      if (value === undefined && input.position < input.length) value = this.#readElement();
     }
-    const step = this.#step;
-    const bytes = step.awaits === "payload"
-      ? input.read(step.length + 2)
-      : input.readLine(this.#limits.maxLineLength + 2);
-    if (bytes === undefined) return;
-    this.#step = BETWEEN_ELEMENTS;
-    const { type, start } = step as Exclude<Step, { awaits: "type" }>;
-    const value = step.awaits === "payload"
-      ? this.#onPayload(type, start, bytes)
-      : this.#onLine(type, start, bytes);
-    return value === undefined ? undefined : this.#place(value);
-  }
-
-  /** Puts a value in the open aggregate, closes those that it fills, and gives a top-level one. */
-  #place(value: RespValue): RespValue | undefined {
-    for (let open = this.#open; open !== undefined; open = this.#open = open.parent) {
-      open.items[open.count++] = value;
-      if (open.count !== open.length) {
-        if (open.length === STREAMED) this.#checkStreamed(open);
-        return;
-      }
-      value = open.toValue();
-    }
+    this.#fast = this.#allowsFastPath();
     return value;
   }
 
-  #checkStreamed(open: Aggregate): void {
-    const count = open.type === wire.MAP ? Math.ceil(open.count / 2) : open.count;
-    this.#checkLimit("maxElements", count, open.type, this.#input.offset);
+  #allowsFastPath(): boolean {
+    return this.#element === undefined && this.#parts === undefined &&
+      this.#stack.top?.length !== STREAMED && this.#limits.maxLineLength >= SHORT_LINE;
+  }
+
+  /** The general path: reads what has arrived of the next line or payload, of any type. */
+  #readElement(): RespValue | undefined {
+    const input = this.#input;
+    const { type, start, length } = this.#element ??= this.#beginElement();
+    const bytes = length === undefined
+      ? input.readLine(this.#limits.maxLineLength + 2)
+      : input.read(length + 2);
+    if (bytes === undefined) return;
+    this.#element = undefined;
+    const value = length === undefined
+      ? this.#onLine(type, start, bytes)
+      : this.#onPayload(type, start, bytes);
+    return value === undefined ? undefined : this.#stack.add(value);
+  }
+
+  #beginElement(): Element {
+    const input = this.#input;
+    const start = input.offset;
+    const type = input.bytes[input.position++];
+    this.#checkType(type, start);
+    const { top } = this.#stack;
+    if (top?.length === STREAMED && type !== wire.AGGREGATE_END) {
+      const before = top.type === wire.MAP ? Math.floor(top.count / 2) : top.count;
+      this.#checkLimit("maxElements", before + 1, top.type, start);
+    }
+    return { type, start, length: undefined };
   }
 
   #checkType(type: number, start: number): void {
     const inString = this.#parts !== undefined;
     const fits = type === wire.AGGREGATE_END
-      ? !inString && this.#open?.length === STREAMED
+      ? !inString && this.#stack.top?.length === STREAMED
       : wire.TYPE_NAMES.has(type) && inString === (type === wire.STRING_PART);
     if (fits) return;
     const wanted = inString ? '";" for the next part of a streamed string' : "the start of a value";
@@ -275,34 +217,34 @@ export class RespDecoder {
   /** Gives the value that a line holds or completes, or `undefined` if it only opens one. */
   #onLine(type: number, start: number, line: Uint8Array): RespValue | undefined {
     const name = wire.TYPE_NAMES.get(type);
-    if (line[line.length - 1] !== LF) {
+    if (line[line.length - 1] !== wire.LF) {
       const limit = `maxLineLength (${this.#limits.maxLineLength})`;
       this.#fail("limit", start, `the ${name} has a line longer than ${limit}`);
     }
-    if (line.length < 2 || line.indexOf(CR) !== line.length - 2) {
+    if (line.length < 2 || line.indexOf(wire.CR) !== line.length - 2) {
       this.#fail("malformed", start, `the ${name} has a CR or LF that is not part of a CRLF`);
     }
     const content = line.subarray(0, -2);
     const text = decodeText(content);
 
     switch (type) {
-      case BULK_STRING:
+      case wire.BULK_STRING:
       case wire.BLOB_ERROR:
       case wire.VERBATIM:
       case wire.STRING_PART:
         if (LENGTH.test(text)) return this.#openString(type, start, Number(text));
-        if (type === BULK_STRING && text === "-1") return null;
-        if (type !== BULK_STRING || text !== "?") break;
+        if (type === wire.BULK_STRING && text === "-1") return null;
+        if (type !== wire.BULK_STRING || text !== "?") break;
         this.#parts = new Collector();
         return;
-      case ARRAY:
-      case PUSH:
+      case wire.ARRAY:
+      case wire.PUSH:
       case wire.SET:
       case wire.MAP:
       case wire.ATTRIBUTE:
         if (LENGTH.test(text)) return this.#openAggregate(type, start, Number(text));
-        if (type === ARRAY && text === "-1") return null;
-        if (type === PUSH || type === wire.ATTRIBUTE || text !== "?") break;
+        if (type === wire.ARRAY && text === "-1") return null;
+        if (type === wire.PUSH || type === wire.ATTRIBUTE || text !== "?") break;
         return this.#openAggregate(type, start, STREAMED);
       default: {
         const isEnd = type === wire.AGGREGATE_END && text === "";
@@ -323,18 +265,18 @@ export class RespDecoder {
     // A blob error becomes a JavaScript string, which cannot be as long as a bulk string.
     const limit = type === wire.BLOB_ERROR ? "maxLineLength" : "maxBulkLength";
     this.#checkLimit(limit, length + (parts?.length ?? 0), type, start);
-    this.#step = { awaits: "payload", type, start, length };
+    this.#element = { type, start, length };
   }
 
   #onPayload(type: number, start: number, bytes: Uint8Array): RespValue | undefined {
     const length = bytes.length - 2;
-    if (bytes[length] !== CR || bytes[length + 1] !== LF) {
+    if (bytes[length] !== wire.CR || bytes[length + 1] !== wire.LF) {
       const after = `the ${length} bytes of the ${wire.TYPE_NAMES.get(type)} at byte ${start}`;
       const reason = `expected CRLF after ${after}, found ${quote(bytes.subarray(length))}`;
       this.#fail("malformed", this.#input.offset - 2, reason);
     }
     const payload = bytes.subarray(0, length);
-    if (type === BULK_STRING) return payload;
+    if (type === wire.BULK_STRING) return payload;
     if (type === wire.BLOB_ERROR) return new RespError(payload);
     if (type === wire.VERBATIM) {
       return parseVerbatim(payload) ??
@@ -345,20 +287,21 @@ export class RespDecoder {
 
   #openAggregate(type: number, start: number, count: number): RespValue | undefined {
     this.#checkLimit("maxElements", count, type, start);
-    const length = count === STREAMED ? STREAMED : elementsOf(type, count);
-    const open = new Aggregate(type, length, this.#open);
-    this.#checkLimit("maxDepth", open.depth, type, start);
-    if (length === 0) return open.toValue();
-    this.#open = open;
+    const stack = this.#stack;
+    this.#checkLimit("maxDepth", stack.depth + 1, type, start);
+    let length = count;
+    if (type === wire.ATTRIBUTE) length = count * 2 + 1;
+    if (type === wire.MAP && count !== STREAMED) length = count * 2;
+    stack.open(type, length);
+    if (length === 0) return stack.close();
   }
 
   #closeStreamed(start: number): RespValue {
-    const open = this.#open!;
-    if (open.type === wire.MAP && open.count % 2 === 1) {
+    const { type, count } = this.#stack.top!;
+    if (type === wire.MAP && count % 2 === 1) {
       this.#fail("malformed", start, "the streamed map ends after a key, with no value");
     }
-    this.#open = open.parent;
-    return open.toValue();
+    return this.#stack.close();
   }
 
   #checkLimit(limit: Limit, size: number, type: number, offset: number): void {
@@ -373,6 +316,7 @@ export class RespDecoder {
   }
 
   #fail(code: RespProtocolErrorCode, offset: number, reason: string): never {
+    this.#fast = false;
     throw this.#error = new RespProtocolError(code, offset, reason);
   }
 }

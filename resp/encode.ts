@@ -25,8 +25,8 @@ export interface RespEncoderOptions {
 
 /** Deep enough for whatever the decoder accepts by default; it also stops a cycle. */
 const MAX_DEPTH = 1024;
-/** V8 allocates typed arrays up to this size on its heap, which is much the quicker. */
-const FIRST_BUFFER = 64;
+/** Work is done here and copied out, so that each result costs one allocation of its own size. */
+const scratch = new RespWriter();
 
 /**
  * Gives the bytes of one value. A `string` is a simple string, so use a `Uint8Array` for data and
@@ -46,9 +46,8 @@ const FIRST_BUFFER = 64;
  * ```
  */
 export function encode(value: RespValue, options?: RespEncoderOptions): Uint8Array<ArrayBuffer> {
-  const writer = new RespWriter(FIRST_BUFFER);
-  writeValue(writer, value, protocolOf(options));
-  return writer.take();
+  writeValue(scratch, value, protocolOf(options));
+  return scratch.take().slice();
 }
 
 /**
@@ -65,9 +64,8 @@ export function encode(value: RespValue, options?: RespEncoderOptions): Uint8Arr
  * ```
  */
 export function encodeCommand(args: readonly RespArgument[]): Uint8Array<ArrayBuffer> {
-  const writer = new RespWriter(FIRST_BUFFER);
-  writer.command(args);
-  return writer.take();
+  scratch.command(args);
+  return scratch.take().slice();
 }
 
 export function protocolOf({ protocol = 2 }: RespEncoderOptions = {}): 2 | 3 {
@@ -75,9 +73,15 @@ export function protocolOf({ protocol = 2 }: RespEncoderOptions = {}): 2 | 3 {
   throw new RangeError(`Cannot encode for protocol ${protocol}: expected the number 2 or 3`);
 }
 
-/** Adds one value. If it throws, part of the value may have been written. */
+/** Adds one value. If it throws, nothing was added. */
 export function writeValue(writer: RespWriter, root: RespValue, protocol: 2 | 3): void {
-  write(root, 0);
+  const before = writer.length;
+  try {
+    write(root, 0);
+  } catch (error) {
+    writer.truncate(before);
+    throw error;
+  }
 
   function write(value: RespValue, depth: number): void {
     if (value instanceof Uint8Array) writer.bulk(value);
