@@ -1,0 +1,78 @@
+// Since 7.0, Redis keeps its append-only file as several files in a folder, listed by a manifest.
+import { Buffer } from "node:buffer";
+import { basename, dirname, join } from "node:path";
+import { fileError } from "./source.ts";
+import { splitWords } from "./split_words.ts";
+
+const DEFAULT_FOLDER = "appendonlydir";
+const MAX_MANIFEST_SIZE = 1024 * 1024;
+
+/** One file to decode. A base may be an RDB snapshot. */
+export interface Part {
+  path: string;
+  isBase?: boolean;
+}
+
+/** The files that `path` stands for: those that its manifest lists, in order, or just itself. */
+export async function listParts(path: string): Promise<Part[]> {
+  try {
+    if (path !== "-" && (await Deno.stat(path)).isDirectory) path = await findManifest(path);
+    return path.endsWith(".manifest") ? await readManifest(path) : [{ path }];
+  } catch (cause) {
+    throw fileError(path, cause);
+  }
+}
+
+async function findManifest(folder: string): Promise<string> {
+  const names = await Array.fromAsync(Deno.readDir(folder), ({ name }) => name);
+  // Redis writes each new manifest under a temporary name first.
+  const found = names.filter((name) => name.endsWith(".manifest") && !name.startsWith("temp-"));
+  if (found.length === 1) return join(folder, found[0]);
+  if (found.length > 1) {
+    throw new Error(`Several manifests: give one of ${found.sort().join(", ")}`);
+  }
+  if (names.includes(DEFAULT_FOLDER)) return findManifest(join(folder, DEFAULT_FOLDER));
+  throw new Error("The folder has no *.manifest file: give Redis's appendonlydir, or a file");
+}
+
+async function readManifest(path: string): Promise<Part[]> {
+  if ((await Deno.stat(path)).size > MAX_MANIFEST_SIZE) {
+    throw new Error(`Too large for a manifest: the limit is ${MAX_MANIFEST_SIZE} bytes`);
+  }
+  const bytes = await Deno.readFile(path);
+  if (bytes.includes(0)) throw new Error("The manifest is binary or UTF-16: save it as UTF-8");
+  const text = Buffer.from(bytes).toString("latin1").replace(/^\xef\xbb\xbf/, "");
+
+  const parts: Part[] = [];
+  let lastSequence = -1;
+  for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
+    if (/^[ \t]*(#|$)/.test(line)) continue;
+    const refuse = (reason: string) => new Error(`Line ${index + 1}: ${reason}`);
+    const entry = parseEntry(line);
+    if (!entry) throw refuse('expected "file NAME seq NUMBER type b", or type i or h');
+    const { name, sequence, type } = entry;
+    if (name !== basename(name)) throw refuse(`expected a file's name, not the path ${name}`);
+    const part = { path: join(dirname(path), name), isBase: type === "b" };
+    if (type === "b") {
+      if (parts[0]?.isBase) throw refuse("a second base file");
+      parts.unshift(part);
+    } else if (type === "i") {
+      if (sequence <= lastSequence) throw refuse(`seq ${sequence} comes after ${lastSequence}`);
+      lastSequence = sequence;
+      parts.push(part);
+    }
+    // Type h is history: a rewrite has replaced the file, and Redis will delete it.
+  }
+  if (parts.length === 0) throw new Error("The manifest lists no files");
+  return parts;
+}
+
+/** A line is pairs of key and value, in any order. Later versions of Redis add keys. */
+function parseEntry(line: string): { name: string; sequence: number; type: string } | undefined {
+  const words = splitWords(line) ?? [];
+  const fields = new Map<string, string>();
+  for (let i = 1; i < words.length; i += 2) fields.set(words[i - 1].toLowerCase(), words[i]);
+  const [file, seq, type] = ["file", "seq", "type"].map((key) => fields.get(key) ?? "");
+  if (words.length % 2 === 1 || !file || !/^\d+$/.test(seq) || !/^[bih]$/.test(type)) return;
+  return { name: Buffer.from(file, "latin1").toString(), sequence: Number(seq), type };
+}
