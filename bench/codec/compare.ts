@@ -1,0 +1,146 @@
+// Prints the decoder's ratios to its peers. Usage: compare.ts [--rounds N]
+//
+// Each round runs every decoder once, in a process of its own, so none shares a heap or compiled
+// code with another and a slow spell of the machine falls on all alike.
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { parseArgs } from "node:util";
+import { PEERS } from "./peers.mjs";
+import { RESPIRE } from "./respire.ts";
+import { type Workload, workloads } from "./workloads.ts";
+
+interface Contender {
+  name: string;
+  command: string[];
+  isJavaScriptPeer?: boolean;
+}
+
+const here = (file: string) => join(import.meta.dirname!, file);
+const DENO_RUN = [Deno.execPath(), "run", "-A", "--config", here("../deno.json")];
+
+async function run([program, ...args]: string[], env?: Record<string, string>): Promise<string> {
+  const { success, stdout, stderr } = await new Deno.Command(program, { args, env }).output();
+  if (!success) throw new Error(`${program} failed: ${new TextDecoder().decode(stderr)}`);
+  return new TextDecoder().decode(stdout).trim();
+}
+
+/** Whether `command` works. If not, says what is left out and how to get it. */
+async function available(command: string[], advice: string): Promise<boolean> {
+  const works = await run(command).then(() => true, () => false);
+  if (!works) console.log(`Not measured: ${advice}`);
+  return works;
+}
+
+async function findContenders(scratch: string): Promise<Contender[]> {
+  const contenders: Contender[] = Object.keys(RESPIRE)
+    .map((name) => ({ name, command: [...DENO_RUN, here("respire.ts"), name] }));
+
+  const runtimes = new Map([["Deno", DENO_RUN]]);
+  if (await available(["node", "--version"], "the peers on Node.js. Put node on the PATH.")) {
+    runtimes.set(`Node.js ${await run(["node", "--version"])}`, ["node"]);
+  }
+  for (const [peer, { module }] of Object.entries(PEERS)) {
+    await import(module);
+    for (const [runtime, start] of runtimes) {
+      const command = [...start, here("run_peer.mjs"), peer, import.meta.resolve(module)];
+      contenders.push({ name: `${peer}, ${runtime}`, command, isJavaScriptPeer: true });
+    }
+  }
+  // Node.js loads the peers from Deno's cache, and finds redis-parser's dependency by NODE_PATH.
+  const errors = createRequire(import.meta.resolve("redis-parser")).resolve("redis-errors");
+  await Deno.symlink(dirname(errors), join(scratch, "redis-errors"));
+
+  const hiredis = join(scratch, "hiredis");
+  const compile = ["cc", "-O2", "-o", hiredis, here("hiredis.c"), "-lhiredis"];
+  if (await available(compile, "hiredis. Install a C compiler and libhiredis-dev.")) {
+    contenders.push({ name: "hiredis", command: [hiredis] });
+  }
+  return contenders;
+}
+
+/** Gives the nanoseconds a value for each workload, once the decoder is seen to have got it right. */
+function readResults(name: string, output: string, loads: Workload[]): number[] {
+  const lines = output.split("\n");
+  return loads.map((load, i) => {
+    const [count, checksum, nanoseconds] = (lines[i] ?? "").split(" ").map(Number);
+    if (count === load.count && checksum === load.checksum) return nanoseconds;
+    const wanted = `${load.count} values with checksum ${load.checksum}`;
+    throw new Error(`${name} on "${load.name}": expected ${wanted}, got ${count} with ${checksum}`);
+  });
+}
+
+function median(numbers: number[]): number {
+  const sorted = numbers.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+/** Gives each contender's median for each workload. */
+async function race(contenders: Contender[], loads: Workload[], scratch: string, rounds: number) {
+  const files = loads.map((_, i) => join(scratch, `${i}.resp`));
+  await Promise.all(loads.map(({ bytes }, i) => Deno.writeFile(files[i], bytes)));
+  const samples = contenders.map((): number[][] => []);
+  for (let round = 1; round <= rounds; round++) {
+    console.error(`Round ${round} of ${rounds}`);
+    for (const [i, { name, command }] of contenders.entries()) {
+      const output = await run([...command, ...files], { NODE_PATH: scratch });
+      samples[i].push(readResults(name, output, loads));
+    }
+  }
+  return new Map(contenders.map(({ name }, i) => {
+    return [name, loads.map((_, load) => median(samples[i].map((sample) => sample[load])))];
+  }));
+}
+
+function printTable(rows: string[][]): void {
+  const widths = rows[0].map((_, i) => Math.max(...rows.map((row) => row[i].length)));
+  console.log();
+  for (const row of rows.toSpliced(1, 0, widths.map((width) => "-".repeat(width)))) {
+    const cells = row.map((cell, i) => i === 0 ? cell.padEnd(widths[i]) : cell.padStart(widths[i]));
+    console.log(`| ${cells.join(" | ")} |`);
+  }
+}
+
+function report(contenders: Contender[], loads: Workload[], medians: Map<string, number[]>): void {
+  const columns = loads.map(({ name }) => name);
+  const whole = (number: number) => Math.round(number).toLocaleString("en");
+  const ours = medians.get("RespDecoder")!;
+  printTable([
+    ["CPU ns a value", ...columns],
+    ...Array.from(medians, ([name, times]) => [name, ...times.map(whole)]),
+  ]);
+
+  const peers = contenders.filter((one) => one.isJavaScriptPeer).map(({ name }) => name);
+  const fastest = ours.map((_, i) => Math.min(...peers.map((name) => medians.get(name)![i])));
+  const rivals = new Map([["the fastest JavaScript peer", fastest]]);
+  if (medians.has("hiredis")) rivals.set("hiredis", medians.get("hiredis")!);
+  printTable([
+    ["RespDecoder's speed beside", ...columns, "geometric mean"],
+    ...Array.from(rivals, ([name, times]) => {
+      const ratios = times.map((time, i) => time / ours[i]);
+      const mean = ratios.reduce((product, ratio) => product * ratio) ** (1 / ratios.length);
+      return [name, ...[...ratios, mean].map((ratio) => `${ratio.toFixed(2)}x`)];
+    }),
+  ]);
+
+  const extra = (name: string) => medians.get(name)!.map((time, i) => whole(time - ours[i]));
+  printTable([
+    ["CPU ns more a value", ...columns],
+    ["a stream, read with for await", ...extra("RespDecoderStream")],
+    ["copy: true", ...extra("RespDecoder, copy")],
+  ]);
+}
+
+const { values } = parseArgs({ options: { rounds: { type: "string", default: "5" } } });
+const rounds = Number(values.rounds);
+if (!Number.isInteger(rounds) || rounds < 1) throw new RangeError("--rounds takes 1 or more");
+
+const scratch = await Deno.makeTempDir({ prefix: "respire-bench-" });
+try {
+  const loads = workloads();
+  const contenders = await findContenders(scratch);
+  report(contenders, loads, await race(contenders, loads, scratch, rounds));
+  console.log(`\nMedians of ${rounds} interleaved rounds on Deno ${Deno.version.deno}.`);
+  console.log("Every decoder gave every value, with the right checksum.");
+} finally {
+  await Deno.remove(scratch, { recursive: true });
+}
