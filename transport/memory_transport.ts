@@ -1,10 +1,10 @@
-import { checkRange } from "../connection/_internal.ts";
 import { closedError, conflictError } from "./_errors.ts";
 import { type Archive, Feed } from "./_feed.ts";
 import { FeedSubscription } from "./_feed_subscription.ts";
 import { EARLIEST, newEpoch, ORIGIN } from "./_position.ts";
 import { planReplay } from "./_replay_plan.ts";
 import {
+  checkCount,
   checkSubscribeOptions,
   fingerprint,
   IDEMPOTENCY_WINDOW,
@@ -77,7 +77,7 @@ export class MemoryTransport implements Transport {
   /** Makes a transport with an empty history. */
   constructor({ size = 10_000 }: MemoryTransportOptions = {}) {
     this.#feed = new Feed({
-      tailLength: checkRange("size", size, 1, Number.MAX_SAFE_INTEGER),
+      tailLength: checkCount("size", size, 1),
       tailSize: MAX_HISTORY_SIZE,
       historyLimit: Infinity,
       onEvict: ({ update, position }) => {

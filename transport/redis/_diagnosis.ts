@@ -23,7 +23,7 @@ function adviceFor(message: string, keys: Keys): string | undefined {
   if (message.includes("CROSSSLOT")) {
     return `Redis Cluster needs the keys in one slot, so name the stream {${keys.stream}}`;
   }
-  if (message.startsWith("MOVED")) return "if this lasts, the URL must say that this is a Cluster";
+  if (message.startsWith("MOVED")) return "if this lasts, add ?cluster=true to the URL";
   if (message.includes("READONLY")) return "if this lasts, the URL names a replica, not the master";
   if (/\bOOM\b/.test(message)) return "Redis is full: lower size or max_age, or raise maxmemory";
   if (message.includes("WRONGTYPE")) {

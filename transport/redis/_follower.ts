@@ -1,4 +1,4 @@
-import { setTimeout as delay } from "node:timers/promises";
+import { sleep } from "../../connection/_internal.ts";
 import { Subscriber } from "../../connection/mod.ts";
 import type { Feed } from "../_feed.ts";
 import { isAfter, type Mark } from "../_position.ts";
@@ -67,7 +67,7 @@ export class Follower {
     while (!signal.aborted) {
       // A subscriber heals its own links. It ends only on a refusal, which an operator may lift.
       await this.#subscribe().catch((error) => this.#setFailure(error));
-      await delay(MAX_RECONNECT_DELAY, undefined, { signal }).catch(() => {});
+      await sleep(MAX_RECONNECT_DELAY, signal);
     }
   }
 

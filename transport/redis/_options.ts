@@ -1,6 +1,12 @@
-import { checkRange, parseRedisUrl } from "../../connection/_internal.ts";
+import {
+  checkRange,
+  parseRedisUrl,
+  resolveSettings,
+  type Settings as ServerSettings,
+} from "../../connection/_internal.ts";
 import type { ConnectionOptions } from "../../connection/mod.ts";
 import type { TransportHealth } from "../transport.ts";
+import { checkCount } from "../_validate.ts";
 import { Keys } from "./_format.ts";
 
 /** Options for {@link RedisTransport}. Times are in milliseconds. */
@@ -41,7 +47,7 @@ export interface RedisTransportOptions {
    * @default {15000, or five checks if that is more}
    */
   lease?: number;
-  /** TLS, credentials and timeouts, for whatever the URL does not say. */
+  /** TLS, credentials and timeouts, each of which overrides its counterpart in the URL. */
   connection?: Omit<ConnectionOptions, "signal" | "protocol">;
   /** Hears of trouble that no call reports, such as a corrupt entry. Repeats are left out. */
   onError?: (error: Error) => void;
@@ -65,16 +71,17 @@ export interface Settings {
   /** How long a lease runs. Shorter than `lease`, to leave time for noticing and reporting. */
   readonly leaseTime: number;
   readonly connection: ConnectionOptions;
+  /** `url` and `connection`, resolved. */
+  readonly servers: ServerSettings;
 }
 
 /** Well under a dispatch's wait, so that publishers succeed soon after Redis is back. */
 export const MAX_RECONNECT_DELAY = 1000;
 
-const ANY = Number.MAX_SAFE_INTEGER;
 const HOUR = 3_600_000;
 
 export function resolveRedisOptions(url: string, options: RedisTransportOptions): Settings {
-  parseRedisUrl(url);
+  const inUrl = parseRedisUrl(url);
   const { stream = "mercure", size = 0, maxAge = 0, historyLimit = 1000 } = options;
   if (typeof stream !== "string" || stream === "") {
     throw new TypeError("The option stream must be a name that is not empty");
@@ -92,24 +99,27 @@ export function resolveRedisOptions(url: string, options: RedisTransportOptions)
     10,
     longestCheck,
   );
+  const lease = options.lease ?? Math.max(15_000, 5 * checkInterval);
   const readTimeout = Math.min(Math.max(dispatchTimeout, 1000), 10_000);
   // A silent link must be given up in time to send the batch again on a new one.
   const silence = Math.max(Math.ceil(readTimeout / 2), 1000);
+  const connection = {
+    dialTimeout: inUrl.dialTimeout ?? silence,
+    readTimeout: inUrl.readTimeout ?? silence,
+    writeTimeout: inUrl.writeTimeout ?? silence,
+    ...options.connection,
+  };
   return {
     url,
     keys: new Keys(stream),
-    size: checkRange("size", size, 0, ANY),
-    maxAge: checkRange("maxAge", maxAge, 0, ANY),
-    historyLimit: checkRange("historyLimit", historyLimit, 0, ANY),
+    size: checkCount("size", size, 0),
+    maxAge: checkRange("maxAge", maxAge, 0, Number.MAX_SAFE_INTEGER),
+    historyLimit: checkCount("historyLimit", historyLimit, 0),
     dispatchTimeout,
     readTimeout,
     checkInterval,
-    leaseTime: (options.lease ?? Math.max(15_000, 5 * checkInterval)) - 2 * checkInterval,
-    connection: {
-      dialTimeout: silence,
-      readTimeout: silence,
-      writeTimeout: silence,
-      ...options.connection,
-    },
+    leaseTime: Math.floor(lease - 2 * checkInterval),
+    connection,
+    servers: resolveSettings(url, connection),
   };
 }

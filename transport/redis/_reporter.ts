@@ -1,3 +1,4 @@
+import { notify } from "../../connection/_internal.ts";
 import type { TransportHealth } from "../transport.ts";
 import type { RedisTransportOptions } from "./_options.ts";
 
@@ -18,18 +19,18 @@ export class Reporter {
   }
 
   error(error: Error): void {
-    if (this.#isNew(error.message)) call(this.#callbacks.onError, error);
+    if (this.#isNew(error.message)) notify(this.#callbacks.onError, [error]);
   }
 
   warning(message: string): void {
-    if (this.#isNew(message)) call(this.#callbacks.onWarning, message);
+    if (this.#isNew(message)) notify(this.#callbacks.onWarning, [message]);
   }
 
   health(health: TransportHealth): void {
     const state = health.ready ? "" : health.error?.message;
     if (state === this.#lastHealth) return;
     this.#lastHealth = state;
-    call(this.#callbacks.onHealth, health);
+    notify(this.#callbacks.onHealth, [health]);
   }
 
   #isNew(message: string): boolean {
@@ -41,8 +42,4 @@ export class Reporter {
     this.#said.add(message);
     return true;
   }
-}
-
-function call<T>(callback: ((value: T) => void) | undefined, value: T): void {
-  if (callback) Promise.try(callback, value).catch(() => {});
 }

@@ -3,7 +3,7 @@ import { toUpdate } from "../_validate.ts";
 import type { Presence, SubscriberInfo, SubscriberList } from "../transport.ts";
 import type { Update, UpdateInit } from "../update.ts";
 import { decodeRow, parseJson } from "./_format.ts";
-import type { Link } from "./_link.ts";
+import type { Store } from "./_store.ts";
 import { LEASE, RELEASE } from "./_scripts.ts";
 import type { Writer } from "./_writer.ts";
 
@@ -20,7 +20,7 @@ type LeaseReply = [epoch: string, oldEnd: number, newEnd: number, dead: string[]
 export interface RosterOptions {
   readonly node: string;
   readonly leaseTime: number;
-  readonly link: Link;
+  readonly store: Store;
   readonly writer: Writer;
   onError(error: Error): void;
 }
@@ -43,7 +43,7 @@ export class Roster {
 
   constructor(options: RosterOptions) {
     this.#options = options;
-    this.#key = options.link.keys.presence(options.node);
+    this.#key = options.store.keys.presence(options.node);
   }
 
   /** Never rejects: what Redis misses now, `repair` makes good. */
@@ -60,16 +60,21 @@ export class Roster {
   }
 
   async list(): Promise<SubscriberList> {
-    const { link } = this.#options;
+    const { store } = this.#options;
     // The cursor is read first, so that a change during the scan is replayed after it.
-    const [newest] = await link.command<[string, string[]][]>(
-      ["XREVRANGE", link.keys.stream, "+", "-", "COUNT", "1"],
+    const [newest] = await store.command<[string, string[]][]>(
+      ["XREVRANGE", store.keys.stream, "+", "-", "COUNT", "1"],
     );
     const data = newest?.[1][newest[1].indexOf("data") + 1];
     const lastEventId = (newest && decodeRow([newest[0], data, "", ""]).update?.id) ?? EARLIEST;
     const subscribers = new Map<string, SubscriberInfo>();
     for (
-      const node of await link.command<string[]>(["ZRANGEBYSCORE", link.keys.nodes, "-inf", "+inf"])
+      const node of await store.command<string[]>([
+        "ZRANGEBYSCORE",
+        store.keys.nodes,
+        "-inf",
+        "+inf",
+      ])
     ) {
       for await (const records of this.#scan(node)) {
         for (const [id, record] of records) {
@@ -81,9 +86,9 @@ export class Roster {
   }
 
   async renew(): Promise<void> {
-    const { link, node, leaseTime } = this.#options;
-    const [epoch, oldEnd, end, dead] = await link.run<LeaseReply>(LEASE, {
-      keys: [link.keys.nodes],
+    const { store, node, leaseTime } = this.#options;
+    const [epoch, oldEnd, end, dead] = await store.run<LeaseReply>(LEASE, {
+      keys: [store.keys.nodes],
       args: [node, this.#inUse ? `${leaseTime}` : "0"],
     });
     const renewed = performance.now();
@@ -110,8 +115,8 @@ export class Roster {
 
   /** Gives up the lease. If records are left, it lapses instead, and another node reports them. */
   async close(): Promise<void> {
-    const { link, node } = this.#options;
-    if (this.#inUse && !link.failure) await this.#release(node, "own").catch(() => {});
+    const { store, node } = this.#options;
+    if (this.#inUse && !store.failure) await this.#release(node, "own").catch(() => {});
   }
 
   #register({ id, data, joined, left }: Presence): Promise<unknown> {
@@ -138,8 +143,8 @@ export class Roster {
   }
 
   async #reap(node: string): Promise<void> {
-    const { writer, link } = this.#options;
-    const key = link.keys.presence(node);
+    const { writer, store } = this.#options;
+    const key = store.keys.presence(node);
     for await (const records of this.#scan(node)) {
       await Promise.all(
         records.map(([name, record]) =>
@@ -161,17 +166,17 @@ export class Roster {
   }
 
   #release(node: string, why: "own" | "lapsed"): Promise<unknown> {
-    const { link } = this.#options;
-    const keys = [link.keys.nodes, link.keys.presence(node)];
-    return link.run(RELEASE, { keys, args: [node, why] });
+    const { store } = this.#options;
+    const keys = [store.keys.nodes, store.keys.presence(node)];
+    return store.run(RELEASE, { keys, args: [node, why] });
   }
 
   async *#scan(node: string): AsyncGenerator<[string, StoredPresence | undefined][]> {
-    const { link } = this.#options;
+    const { store } = this.#options;
     let cursor = "0";
     do {
-      const [next, fields] = await link.command<[string, string[]]>(
-        ["HSCAN", link.keys.presence(node), cursor, "COUNT", `${SCAN_COUNT}`],
+      const [next, fields] = await store.command<[string, string[]]>(
+        ["HSCAN", store.keys.presence(node), cursor, "COUNT", `${SCAN_COUNT}`],
       );
       cursor = next;
       yield Array.from(

@@ -86,18 +86,20 @@ function script(body: string): Script {
 
 /**
  * Appends, indexes and publishes a batch. KEYS 4 and 5: this node's batch record, and the leases.
- * ARGV from 3: node, channel, batch number, lease time, then for each job its guard, the guard's
- * key number, name and value (unless the guard is empty), a count, and that many IDs and updates.
- * Gives the epoch, the last position, any error from PUBLISH, and a receipt for each `once` guard.
+ * ARGV from 3: the epoch that the batch is for, whether to index it, node, channel, batch number,
+ * lease time, then for each job its guard, the guard's key number, name and value (unless the guard
+ * is empty), a count, and that many IDs and updates. Gives the epoch and, unless that is the wrong
+ * one, the last position, any error from PUBLISH, and a receipt for each `once` guard.
  */
 export const WRITE: Script = script(`
-local record, nodes, node = KEYS[4], KEYS[5], ARGV[3]
-local repeated = tonumber(redis.call('GET', record) or 0) >= tonumber(ARGV[5])
-local before_batch = extent()
-local last, frames, receipts = before_batch, {}, {}
-if stale then epoch = ARGV[2] end
+local record, nodes = KEYS[4], KEYS[5]
+local meant, indexed, node, channel, number, lease = unpack(ARGV, 3, 8)
+local repeated = tonumber(redis.call('GET', record) or 0) >= tonumber(number)
+local last, frames, receipts = extent(), {}, {}
+if stale then renew(last) end
+if epoch ~= meant and not repeated then return {epoch} end
 
-local at = 7
+local at = 9
 while at <= #ARGV do
   local guard, key, name, value, open = ARGV[at], nil, nil, nil, true
   if guard ~= '' then
@@ -122,7 +124,7 @@ while at <= #ARGV do
       local position = redis.call('XADD', stream, '*', 'data', ARGV[i + 1], 'prev', last,
         'epoch', epoch)
       if last == '0-0' then redis.call('UNLINK', index) end
-      redis.call('HSETNX', index, ARGV[i], position)
+      if indexed == '1' then redis.call('HSETNX', index, ARGV[i], position) end
       frames[#frames + 1] = '{"instance_id":"' .. node .. '","update":' .. ARGV[i + 1] ..
         ',"position":"' .. position .. '","prev":"' .. last .. '","epoch":"' .. epoch .. '"}'
       last = position
@@ -131,7 +133,7 @@ while at <= #ARGV do
       redis.call('SET', key, value, 'PX', ${IDEMPOTENCY_WINDOW})
     elseif guard == 'join' then
       redis.call('HSET', key, name, value)
-      redis.call('ZADD', nodes, 'NX', now() + ARGV[6], node)
+      redis.call('ZADD', nodes, 'NX', now() + lease, node)
     elseif guard ~= '' then
       redis.call('HDEL', key, name)
     end
@@ -139,11 +141,10 @@ while at <= #ARGV do
 end
 
 -- Scripts do not roll back, so everything is on record before anyone hears of it.
-if stale then renew(before_batch) end
-if not repeated then redis.call('SET', record, ARGV[5], 'PX', ${BATCH_RECORD_MS}) end
+if not repeated then redis.call('SET', record, number, 'PX', ${BATCH_RECORD_MS}) end
 local trouble = ''
 for i = 1, #frames do
-  local reply = redis.pcall('PUBLISH', ARGV[4], frames[i])
+  local reply = redis.pcall('PUBLISH', channel, frames[i])
   if type(reply) == 'table' then trouble = reply.err end
 end
 return {epoch, last, trouble, receipts}

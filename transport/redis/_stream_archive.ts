@@ -1,7 +1,7 @@
 import type { Archive, Extent, Feed } from "../_feed.ts";
 import { type Page, Run } from "../_run.ts";
 import type { Follower } from "./_follower.ts";
-import type { Link } from "./_link.ts";
+import type { Store } from "./_store.ts";
 import { LOCATE } from "./_scripts.ts";
 import { serialize } from "./_serialize.ts";
 import type { StreamPage, StreamReader } from "./_stream_reader.ts";
@@ -12,7 +12,7 @@ const MAX_CACHED_PAGES = 64;
 type LocateReply = [epoch: string, first: string, last: string, marks: string[][]];
 
 export interface StreamArchiveOptions {
-  readonly link: Link;
+  readonly store: Store;
   readonly reader: StreamReader;
   readonly follower: Follower;
 }
@@ -56,13 +56,13 @@ export class StreamArchive implements Archive {
   }
 
   async #locateWanted(): Promise<Map<string, Extent>> {
-    const { link, follower } = this.#options;
+    const { store, follower } = this.#options;
     const ids = [...this.#wanted];
     this.#wanted = new Set();
     const extents = new Map<string, Extent>();
     while (extents.size < ids.length) {
       const args = ids.slice(extents.size, extents.size + MAX_LOOKUPS_PER_CALL);
-      const [epoch, first, last, marks] = await link.run<LocateReply>(LOCATE, { args });
+      const [epoch, first, last, marks] = await store.run<LocateReply>(LOCATE, { args });
       // A client may come from a node that is further on than this one.
       await follower.reach({ epoch, position: last });
       if (epoch !== this.#feed.epoch) continue;

@@ -1,7 +1,7 @@
 import { ORIGIN } from "../_position.ts";
 import type { Entry, Page } from "../_run.ts";
 import { decodeRow, type Row } from "./_format.ts";
-import type { Link } from "./_link.ts";
+import type { Store } from "./_store.ts";
 import { READ } from "./_scripts.ts";
 
 /** A page of the stream, with the state of the stream in the same instant. */
@@ -18,11 +18,11 @@ type ReadReply = [epoch: string, epochStart: string, last: string, ended: number
 
 /** Reads the stream in pages of bounded length and size. */
 export class StreamReader {
-  readonly #link: Link;
+  readonly #store: Store;
   readonly #onError: (error: Error) => void;
 
-  constructor(link: Link, onError: (error: Error) => void) {
-    this.#link = link;
+  constructor(store: Store, onError: (error: Error) => void) {
+    this.#store = store;
     this.#onError = onError;
   }
 
@@ -44,7 +44,7 @@ export class StreamReader {
   }
 
   async #read(args: string[]): Promise<Omit<StreamPage, keyof Page> & { rows: Row[] }> {
-    const [epoch, epochStart, last, ended, rows] = await this.#link.run<ReadReply>(READ, { args });
+    const [epoch, epochStart, last, ended, rows] = await this.#store.run<ReadReply>(READ, { args });
     return { epoch, epochStart, last, ended: ended === 1, rows };
   }
 
@@ -52,7 +52,7 @@ export class StreamReader {
     return rows.map((row, i) => {
       const entry = decodeRow(row, i === 0 ? preceding : rows[i - 1][0]);
       if (!entry.update) {
-        const where = `${entry.position} of ${this.#link.keys.stream}`;
+        const where = `${entry.position} of ${this.#store.keys.stream}`;
         this.#onError(new Error(`Skipped entry ${where}: its field "data" is not a valid update`));
       }
       return entry;

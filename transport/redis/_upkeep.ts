@@ -1,6 +1,6 @@
 import { TransportError } from "../transport_error.ts";
 import { permissionAdvice } from "./_diagnosis.ts";
-import type { Link } from "./_link.ts";
+import type { Store } from "./_store.ts";
 import type { Settings } from "./_options.ts";
 import { PROBE, TRIM } from "./_scripts.ts";
 
@@ -29,23 +29,23 @@ export class Chore {
 }
 
 /** Fails now, with the fix, for a Cluster or an ACL that would fail the first publish. */
-export async function probe(link: Link): Promise<void> {
-  const { nodes, channel } = link.keys;
-  const refused = await link.run<string[]>(PROBE, { keys: [nodes], args: [channel] });
+export async function probe(store: Store): Promise<void> {
+  const { nodes, channel } = store.keys;
+  const refused = await store.run<string[]>(PROBE, { keys: [nodes], args: [channel] });
   if (refused.length === 0) return;
   throw new TransportError(
     "unavailable",
-    `Redis refused: NOPERM for ${refused.join(", ")} (${permissionAdvice(link.keys)})`,
+    `Redis refused: NOPERM for ${refused.join(", ")} (${permissionAdvice(store.keys)})`,
   );
 }
 
 /** Gives a task that trims in short steps, between which Redis serves everyone else. */
-export function trimmer(link: Link, { size, maxAge }: Settings): () => Promise<void> {
+export function trimmer(store: Store, { size, maxAge }: Settings): () => Promise<void> {
   let cursor = "0";
   return async () => {
     for (let removed = size + maxAge; removed > 0;) {
       const args = [`${size}`, `${maxAge}`, cursor];
-      [removed, cursor] = await link.run<[number, string]>(TRIM, { args });
+      [removed, cursor] = await store.run<[number, string]>(TRIM, { args });
     }
   };
 }

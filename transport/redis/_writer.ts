@@ -4,7 +4,7 @@ import { TransportError } from "../transport_error.ts";
 import type { Update } from "../update.ts";
 import { describe } from "./_diagnosis.ts";
 import { encodeUpdate } from "./_format.ts";
-import type { Link } from "./_link.ts";
+import type { Store } from "./_store.ts";
 import type { Settings } from "./_options.ts";
 import { MAX_SCRIPT_BYTES, WRITE } from "./_scripts.ts";
 
@@ -45,7 +45,7 @@ type WriteReply = [epoch: string, last: string, trouble: string, receipts: strin
 export class Writer {
   /** Where the stream stood after the last batch that was acknowledged. */
   acknowledged: Mark | undefined;
-  readonly #link: Link;
+  readonly #store: Store;
   readonly #node: string;
   readonly #settings: Settings;
   readonly #onError: (error: Error) => void;
@@ -56,16 +56,18 @@ export class Writer {
   /** Replaced only once it is used up: a controller for each batch is a measurable cost. */
   #abandon = new AbortController();
   #batches = 0;
+  /** The epoch of the last reply; empty before the first. */
+  #epoch = "";
   #closed = false;
   #flushing: Promise<void> | undefined;
   /** One timer serves every job. It is due no later than the oldest one. */
   #timer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(
-    link: Link,
+    store: Store,
     { node, settings, onError }: { node: string; settings: Settings; onError(error: Error): void },
   ) {
-    this.#link = link;
+    this.#store = store;
     this.#node = node;
     this.#settings = settings;
     this.#onError = onError;
@@ -134,7 +136,7 @@ export class Writer {
   }
 
   async #send(batch: readonly Job[]): Promise<void> {
-    const names = this.#link.keys;
+    const names = this.#store.keys;
     const keys = [names.batch(this.#node), names.nodes];
     const args = [this.#node, names.channel, `${++this.#batches}`, `${this.#settings.leaseTime}`];
     for (const { guard, fields } of batch) {
@@ -145,11 +147,7 @@ export class Writer {
       }
       args.push(`${fields.length / 2}`, ...fields);
     }
-    if (this.#abandon.signal.aborted) this.#abandon = new AbortController();
-    const { signal } = this.#abandon;
-    const [epoch, position, trouble, receipts] = await this.#link
-      .run<WriteReply>(WRITE, { keys, args, signal });
-
+    const [epoch, position, trouble, receipts] = await this.#commit(keys, args);
     this.acknowledged = { epoch, position };
     for (const job of batch) job.resolve(job.guard?.kind === "once" ? receipts.shift() : undefined);
     if (trouble) {
@@ -157,9 +155,29 @@ export class Writer {
     }
   }
 
+  /** A batch names its epoch and is stored in no other, so we know where a lost copy may be. */
+  async #commit(keys: string[], args: string[]): Promise<WriteReply> {
+    if (this.#abandon.signal.aborted) this.#abandon = new AbortController();
+    const { signal } = this.#abandon;
+    // If a copy may have been delivered and then lost with its epoch, its IDs stand for two places.
+    // Left out of the index, they give a client that resumes from one a gap, not a silent skip.
+    let ambiguous = false;
+    for (;;) {
+      const meant = this.#epoch;
+      const reply = await this.#store.run<WriteReply | [epoch: string]>(WRITE, {
+        keys,
+        args: [meant, ambiguous ? "0" : "1", ...args],
+        signal,
+        onDoubt: () => ambiguous ||= meant !== "",
+      });
+      this.#epoch = reply[0];
+      if (reply.length !== 1) return reply;
+    }
+  }
+
   #expire(): void {
     const now = performance.now();
-    this.#fail(now, this.#link.timedOut(this.#settings.dispatchTimeout));
+    this.#fail(now, this.#store.timedOut(this.#settings.dispatchTimeout));
     const next = this.#flight.find((job) => job.deadline > now) ?? this.#queue[0];
     this.#timer = next && setTimeout(() => this.#expire(), next.deadline - now);
   }

@@ -13,7 +13,7 @@ import type {
 } from "../transport.ts";
 import type { UpdateInit } from "../update.ts";
 import { Follower } from "./_follower.ts";
-import { Link } from "./_link.ts";
+import { Store } from "./_store.ts";
 import { type RedisTransportOptions, resolveRedisOptions } from "./_options.ts";
 import { Reporter } from "./_reporter.ts";
 import { Roster } from "./_roster.ts";
@@ -33,7 +33,7 @@ const TAIL_SIZE = 32 * 1024 * 1024;
  * durable as the Redis behind it, and a dispatch that failed may have been stored.
  *
  * @example
- * ```ts no-eval
+ * ```ts no-run
  * import { RedisTransport } from "@respire/respire/transport";
  *
  * await using transport = new RedisTransport("redis://127.0.0.1:6379", { size: 10_000 });
@@ -43,7 +43,7 @@ const TAIL_SIZE = 32 * 1024 * 1024;
  */
 export class RedisTransport implements Transport {
   readonly #reporter: Reporter;
-  readonly #link: Link;
+  readonly #store: Store;
   readonly #feed: Feed;
   readonly #writer: Writer;
   readonly #follower: Follower;
@@ -62,28 +62,28 @@ export class RedisTransport implements Transport {
     const onError = (error: Error) => this.#reporter.error(error);
     const onChange = () => this.#reportHealth();
     this.#reporter = new Reporter(options);
-    const link = this.#link = new Link(settings, {
+    const store = this.#store = new Store(settings, {
       onChange,
       onConnect: () => this.#check(),
       onWarning: (message) => this.#reporter.warning(message),
     });
-    const reader = new StreamReader(link, onError);
+    const reader = new StreamReader(store, onError);
     const { historyLimit, leaseTime } = settings;
     this.#feed = new Feed({ tailLength: TAIL_LENGTH, tailSize: TAIL_SIZE, historyLimit });
-    const writer = this.#writer = new Writer(link, { node, settings, onError });
+    const writer = this.#writer = new Writer(store, { node, settings, onError });
     const follower = this.#follower = new Follower(this.#feed, {
       settings,
       reader,
       onError,
       onChange,
     });
-    this.#archive = new StreamArchive(this.#feed, { link, reader, follower });
-    this.#roster = new Roster({ node, leaseTime, link, writer, onError });
+    this.#archive = new StreamArchive(this.#feed, { store, reader, follower });
+    this.#roster = new Roster({ node, leaseTime, store, writer, onError });
     this.#chores = {
-      probe: new Chore(() => probe(link)),
+      probe: new Chore(() => probe(store)),
       lease: new Chore(() => this.#roster.renew()),
       sync: new Chore(follower.sync),
-      trim: new Chore(trimmer(link, settings)),
+      trim: new Chore(trimmer(store, settings)),
       repair: new Chore(() => this.#roster.repair()),
     };
     this.#timer = setInterval(() => this.#check(), settings.checkInterval);
@@ -98,7 +98,7 @@ export class RedisTransport implements Transport {
       return update.id;
     }
     const content = `${fingerprint(idempotencyKey, init, update)} `;
-    const key = this.#link.keys.receipt(idempotencyKey);
+    const key = this.#store.keys.receipt(idempotencyKey);
     const guard = { kind: "once", key, value: content + update.id } as const;
     const receipt = await this.#writer.write([update], guard);
     if (!receipt?.startsWith(content)) throw conflictError();
@@ -111,7 +111,7 @@ export class RedisTransport implements Transport {
     if (this.#closing) throw closedError();
     // An update that this node has acknowledged is in the past, even if its frame is still coming.
     const { acknowledged } = this.#writer;
-    await this.#follower.reach(acknowledged);
+    await this.#follower.reach(this.#store.failure ? undefined : acknowledged);
     if (this.#writer.acknowledged === acknowledged) this.#writer.acknowledged = undefined;
     const plan = await planReplay(this.#feed, this.#archive, options.cursor);
     if (this.#closing) throw closedError();
@@ -133,7 +133,7 @@ export class RedisTransport implements Transport {
   health(): TransportHealth {
     if (this.#closing) return { ready: false, error: closedError(), lag: 0 };
     const { probe, lease, sync } = this.#chores;
-    const error = this.#link.failure ?? probe.failure ?? lease.failure ?? sync.failure ??
+    const error = this.#store.failure ?? probe.failure ?? lease.failure ?? sync.failure ??
       this.#follower.failure;
     const since = this.#downSince ?? this.#follower.behindSince;
     const lag = since === undefined ? 0 : performance.now() - since;
@@ -156,7 +156,7 @@ export class RedisTransport implements Transport {
     const unsubscribed = this.#follower.close();
     await this.#writer.close();
     await this.#roster.close();
-    await this.#link.close();
+    await this.#store.close();
     await unsubscribed;
   }
 

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
-import { setTimeout as delay } from "node:timers/promises";
-import { backoffDelay } from "../../connection/_internal.ts";
-import { Connection } from "../../connection/mod.ts";
+import { createDeployment, type Deployment } from "../../connection/_deployment.ts";
+import { abortable, backoffDelay, type Link, sleep, slotOf } from "../../connection/_internal.ts";
+import { ConnectionError } from "../../connection/mod.ts";
 import { RespError, type RespValue } from "../../resp/mod.ts";
 import { closedError } from "../_errors.ts";
 import { newEpoch } from "../_position.ts";
@@ -15,9 +15,11 @@ const MAX_RETRY_DELAY = 250;
 
 /** One socket is one server process, so the run ID is asked for once. */
 interface Session {
-  readonly connection: Connection;
+  readonly link: Link;
   readonly runId: string;
 }
+
+type Send = (session: Session) => Promise<RespValue>;
 
 export interface ScriptCall {
   /** The keys and arguments after those that every script gets. */
@@ -25,9 +27,11 @@ export interface ScriptCall {
   readonly args?: readonly string[];
   /** Ends the wait, in place of the usual time limit. */
   readonly signal?: AbortSignal;
+  /** Called when the script is sent again although it may have run. */
+  readonly onDoubt?: () => void;
 }
 
-export interface LinkEvents {
+export interface StoreEvents {
   onConnect(): void;
   /** `failure` has changed. */
   onChange(): void;
@@ -46,12 +50,12 @@ function toText(reply: RespValue): unknown {
  * reconnects and failovers until the time is up, so every call must be harmless to repeat. Bulk
  * strings in replies come as text, and every failure is a `TransportError`.
  */
-export class Link {
+export class Store {
   readonly keys: Keys;
   /** Why Redis is away. Cleared by a call that succeeds, not by a socket that merely opens. */
   failure: TransportError | undefined;
   readonly #settings: Settings;
-  readonly #events: LinkEvents;
+  readonly #events: StoreEvents;
   readonly #closing = new AbortController();
   readonly #changes = new EventEmitter().setMaxListeners(0);
   /** One for each call that waits, so that closing ends them all. */
@@ -60,7 +64,7 @@ export class Link {
   #session: Session | undefined;
   #failedDials = 0;
 
-  constructor(settings: Settings, events: LinkEvents) {
+  constructor(settings: Settings, events: StoreEvents) {
     this.keys = settings.keys;
     this.#settings = settings;
     this.#events = events;
@@ -68,18 +72,21 @@ export class Link {
   }
 
   command<T>(args: readonly string[]): Promise<T> {
-    return this.#call(({ connection }, signal) => connection.command(args, { signal }));
+    return this.#call(({ link }) => link.command(args));
   }
 
-  run<T>(script: Script, { keys = [], args = [], signal }: ScriptCall = {}): Promise<T> {
+  run<T>(script: Script, { keys = [], args = [], signal, onDoubt }: ScriptCall = {}): Promise<T> {
     const { stream, index, meta } = this.keys;
-    return this.#call(async ({ connection, runId }, signal) => {
+    return this.#call(async ({ link, runId }) => {
       const rest = [`${3 + keys.length}`, stream, index, meta, ...keys, runId, newEpoch(), ...args];
       try {
-        return await connection.command(["EVALSHA", script.sha, ...rest], { signal });
+        return await link.command(["EVALSHA", script.sha, ...rest]).catch((error) => {
+          if (!(error instanceof RespError) || error.code !== "NOSCRIPT") throw error;
+          return link.command(["EVAL", script.source, ...rest]);
+        });
       } catch (error) {
-        if (!(error instanceof RespError) || error.code !== "NOSCRIPT") throw error;
-        return await connection.command(["EVAL", script.source, ...rest], { signal });
+        if (error instanceof ConnectionError && error.outcomeUnknown) onDoubt?.();
+        throw error;
       }
     }, signal);
   }
@@ -95,12 +102,11 @@ export class Link {
   async close(): Promise<void> {
     this.#closing.abort();
     for (const call of this.#calls) call.abort(closedError());
-    await this.#session?.connection.close();
     await this.#running;
   }
 
   async #call<T>(
-    send: (session: Session, signal: AbortSignal) => Promise<RespValue>,
+    send: Send,
     ownSignal?: AbortSignal,
   ): Promise<T> {
     if (this.#closing.signal.aborted) throw closedError();
@@ -118,15 +124,16 @@ export class Link {
   }
 
   async #repeat(
-    send: (session: Session, signal: AbortSignal) => Promise<RespValue>,
+    send: Send,
     signal: AbortSignal,
   ): Promise<RespValue> {
     for (let attempt = 0;; attempt++) {
       let session: Session | undefined;
       try {
-        if (attempt > 0) await delay(backoffDelay(attempt, MAX_RETRY_DELAY), undefined, { signal });
+        if (attempt > 0) await sleep(backoffDelay(attempt, MAX_RETRY_DELAY), signal);
         while (!(session = this.#session)) await once(this.#changes, "connect", { signal });
-        const reply = await send(session, signal);
+        signal.throwIfAborted();
+        const reply = await abortable(send(session), signal);
         this.#failedDials = 0;
         if (this.failure) this.#setFailure(undefined);
         return reply;
@@ -137,8 +144,9 @@ export class Link {
           const message = `Redis refused: ${describe(error, this.keys)}`;
           throw new TransportError("unavailable", message, { cause: error });
         }
-        this.#setFailure(error);
-        if (remedy === "redial") await session?.connection.close();
+        // Why a link ended is told once, by whoever opened it.
+        if (error instanceof RespError) this.#setFailure(error);
+        if (remedy === "redial") await session?.link.close();
       }
     }
   }
@@ -154,34 +162,36 @@ export class Link {
 
   async #stayConnected(): Promise<void> {
     const { signal } = this.#closing;
+    // It remembers the nodes that it has learned of, for when the URL's own is the one that died.
+    const deployment = createDeployment(this.#settings.servers);
     while (!signal.aborted) {
-      const cause = await this.#serve().catch((error) => error);
-      this.#session = undefined;
+      const cause = await this.#serve(deployment).catch((error) => error);
       if (signal.aborted) return;
       if (cause !== undefined) this.#setFailure(cause);
-      const wait = backoffDelay(this.#failedDials++, MAX_RECONNECT_DELAY);
-      await delay(wait, undefined, { signal }).catch(() => {});
+      await sleep(backoffDelay(this.#failedDials++, MAX_RECONNECT_DELAY), signal);
     }
   }
 
-  /** Opens one connection, and gives the cause of its end. */
-  async #serve(): Promise<unknown> {
+  /** Opens one link, and gives the cause of its end unless that was our own doing. */
+  async #serve(deployment: Deployment): Promise<unknown> {
     const { signal } = this.#closing;
-    const { url, connection: options } = this.#settings;
-    await using connection = await Connection.connect(url, {
-      ...options,
-      key: this.keys.stream,
-      signal,
-    });
-    const info = await connection.command(["INFO"], { signal }).then(toText, (error) => {
-      if (remedyFor(error) !== "fail") throw error;
-      return "";
-    });
-    const { runId, warning } = readInfo(info as string);
-    if (warning) this.#events.onWarning(warning);
-    this.#session = { connection, runId };
-    this.#changes.emit("connect");
-    this.#events.onConnect();
-    return await connection.closed;
+    const link = await deployment.open(signal, slotOf(this.keys.stream));
+    try {
+      const info = await abortable(link.command(["INFO"]), signal).then(toText, (error) => {
+        if (remedyFor(error) !== "fail") throw error;
+        return "";
+      });
+      const { runId, warning } = readInfo(info as string);
+      if (warning) this.#events.onWarning(warning);
+      this.#session = { link, runId };
+      this.#changes.emit("connect");
+      this.#events.onConnect();
+      const cause = await abortable(link.closed, signal);
+      return cause.code === "CLOSED" ? undefined : cause;
+    } finally {
+      this.#session = undefined;
+      deployment.cluster?.distrust(link.name);
+      await link.close();
+    }
   }
 }
