@@ -4,6 +4,8 @@ import { TokenError } from "./token_error.ts";
 const MAX_TOKEN_LENGTH = 1024 * 1024;
 /** Payloads are serialized again, by a recursive function. */
 const MAX_DEPTH = 64;
+/** Strings and brackets: ten times what 2,000 selectors need. */
+const MAX_ELEMENTS = 20_000;
 const MAX_QUOTED_LENGTH = 200;
 const COMPACT_JWS = /^([\w-]+)\.([\w-]+)\.[\w-]*$/;
 const JSON_STRUCTURE = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}[\]]/g;
@@ -51,13 +53,20 @@ function decodePart(part: string, name: string): [JsonObject, string] {
 }
 
 /**
- * Refuses claims that nest too deep, and `authorization_details` with a repeated member, of which
+ * Refuses claims that are too many or too deep, and `authorization_details` with a repeated member, of which
  * `JSON.parse` keeps the last where the issuer may have checked the first.
  */
 export function checkStructure(json: string): void {
   const open: Set<string>[] = [];
   let inDetails = false;
+  let elements = 0;
   for (const [text, string, colon] of json.matchAll(JSON_STRUCTURE)) {
+    if (++elements > MAX_ELEMENTS) {
+      throw new TokenError(
+        "over_limit",
+        `The token's claims have more than ${MAX_ELEMENTS} strings and brackets`,
+      );
+    }
     if (text === "{" || text === "[") {
       if (open.push(new Set()) > MAX_DEPTH) {
         throw new TokenError("over_limit", `The token's claims nest more than ${MAX_DEPTH} deep`);

@@ -1,6 +1,5 @@
-import { matches } from "../../transport/_internal.ts";
 import type { Matcher } from "../../transport/mod.ts";
-import type { Pattern, PatternCompiler } from "../patterns/mod.ts";
+import { findCovering, type Pattern, type PatternCompiler } from "../patterns/mod.ts";
 import { checkGrants, type Dialect, type Grants, toPatterns } from "./grants.ts";
 
 /** What a token or an application lets a client do. Requests with the same token share one. */
@@ -27,7 +26,7 @@ export interface Rule {
 /** All that a token or an application says of a client, before its patterns are compiled. */
 export interface Terms extends Pick<Access, "expiresAt" | "subject" | "dialect"> {
   rules: readonly Rule[];
-  /** The payload of every subscription that no rule selects. */
+  /** The payload of every subscription, where no rule has one. */
   payload?: unknown;
 }
 
@@ -83,10 +82,8 @@ function payloadLookup(
 ): Access["payload"] {
   // The first rule that selects a subscription decides, even if it has no payload.
   rules = rules.slice(0, rules.findLastIndex((rule) => rule.payload !== undefined) + 1);
-  return (pattern) => {
-    const rule = rules.find(({ matchers }) =>
-      matchers.some((matcher) => matcher.pattern === pattern || matches(matcher, pattern))
-    );
-    return rule ? rule.payload : fallback;
-  };
+  if (rules.length === 0) return () => fallback;
+  const matchers = rules.flatMap((rule) => rule.matchers);
+  const payloads = rules.flatMap((rule) => rule.matchers.map(() => rule.payload));
+  return (pattern) => payloads[findCovering(matchers, pattern)];
 }

@@ -9,11 +9,17 @@ export const MAX_TOPIC_LENGTH = 4096;
 /** The cost of scanning a topic once, with no regular expression. */
 export const SCAN_COST = 6;
 
+/** A scan costs one more for every so many literals and runs. */
+export const PIECES_PER_COST = 64;
+
 /** The cost of one instruction of an RE2 program. */
-export const INSTRUCTION_COST = 32;
+export const INSTRUCTION_COST = 40;
 
 /** What the patterns of one request or token may cost together, on any one topic. */
 export const MAX_COST = 6400;
+
+/** Cost times characters for one payload lookup, of which a request may need 100. */
+export const MAX_LOOKUP_WORK = 250_000;
 
 /**
  * The longest text that RE2 is run on. Only percent-encoding makes a topic longer, and the
@@ -26,3 +32,6 @@ export const MAX_GROUPS = 64;
 
 /** Characters of regular expressions in one URL pattern. */
 export const MAX_REGEXP_LENGTH = 512;
+
+/** Unicode properties, such as `\p{L}`, in one URL pattern. Each takes up to 0.4 ms to compile. */
+export const MAX_PROPERTIES = 8;

@@ -1,4 +1,4 @@
-import { MAX_GROUPS, MAX_REGEXP_LENGTH } from "./_limits.ts";
+import { MAX_GROUPS, MAX_PROPERTIES, MAX_REGEXP_LENGTH } from "./_limits.ts";
 import {
   ANYTHING,
   compilePieces,
@@ -19,9 +19,10 @@ const SOMETHING = createRun(".+");
 // The syntax of a component as `URLPattern` prints it, where every regular expression is masked.
 const NAME = String.raw`:[$_\p{ID_Start}][$\p{ID_Continue}\u200c\u200d]*`;
 const CHAR = String.raw`(?:\\.|[^\\{}(:*])`;
-const CAPTURE = String.raw`(?:${NAME})?\(\d+(?:\|\.\*)?\)|${NAME}|\*`;
+const CAPTURE = String.raw`(?:${NAME})?\([\d|.*]+\)|${NAME}|\*`;
 const PART = new RegExp(
-  String.raw`\{(${CHAR}*)(${CAPTURE})?(${CHAR}*)\}([?*+]?)|(/?)(${CAPTURE})([?*+]?)|(${CHAR})`,
+  String
+    .raw`\{(${CHAR}*)(${CAPTURE})?(${CHAR}*)\}([?*+]?)|(/?)(${CAPTURE})([?*+]?)|(/|(?:(?!/)${CHAR})+)`,
   "gsuy",
 );
 
@@ -45,17 +46,17 @@ export function parseUrlPattern(pattern: string, base: string): Piece[][] {
     }
   };
   let native = construct(String);
-  const protocol = parseComponent(native.protocol, "protocol", regexps, false);
+  const protocol = parseComponent(native.protocol, "protocol", regexps);
   const [start, rest] = splitPrefix(protocol);
   const special = SPECIAL_SCHEMES.some(compilePieces([start, ...rest]).test);
-  // The path is read in another way after a special scheme, which the mask has to match as well.
+  // The path is canonicalized in another way after a special scheme, which the mask has to match as well.
   const maskedProtocol = native.protocol;
   if (special && maskedProtocol.includes("(")) {
     native = construct((index) =>
       maskedProtocol.includes(`(${index})`) ? `${index}|.*` : `${index}`
     );
   }
-  return COMPONENTS.map((name) => parseComponent(native[name], name, regexps, special));
+  return COMPONENTS.map((name) => parseComponent(native[name], name, regexps));
 }
 
 /** Takes a pattern's regular expressions out from between its other texts. */
@@ -88,6 +89,11 @@ function splitRegExps(pattern: string): { texts: string[]; regexps: string[] } {
   if (regexps.join("").length > MAX_REGEXP_LENGTH) {
     throw new RangeError(`its regular expressions have more than ${MAX_REGEXP_LENGTH} characters`);
   }
+  if (regexps.join("").split(/\\p/i).length - 1 > MAX_PROPERTIES) {
+    throw new RangeError(
+      `its regular expressions have more than ${MAX_PROPERTIES} Unicode properties`,
+    );
+  }
   if (!regexps.every((regexp) => /^[ -~]+$/.test(regexp))) {
     throw new SyntaxError("a regular expression is empty or not ASCII");
   }
@@ -98,17 +104,16 @@ function parseComponent(
   text: string,
   name: Component,
   regexps: string[],
-  special: boolean,
 ): Piece[] {
-  const isPath = name === "pathname" && special;
+  const isPath = name === "pathname";
   const segment = isPath ? PATH_SEGMENT : name === "hostname" ? HOST_LABEL : SOMETHING;
   const pieces: Piece[] = [];
   let parsed = 0;
   for (const match of text.matchAll(PART)) {
-    const [all, before, braced, after, braceModifier, slash, bare, modifier, char] = match;
+    const [all, before, braced, after, braceModifier, slash, bare, modifier, literal] = match;
     parsed += all.length;
-    if (char !== undefined) {
-      pieces.push(unescape(char));
+    if (literal !== undefined) {
+      pieces.push(unescape(literal));
     } else if (bare === undefined) {
       const capture = braced === undefined ? "" : toPiece(braced, segment, regexps);
       pieces.push(...repeat(unescape(before), capture, unescape(after), braceModifier));
@@ -130,7 +135,7 @@ function parseComponent(
 
 function toPiece(capture: string, segment: Run, regexps: string[]): Piece {
   const index = /\((\d+)/.exec(capture)?.[1];
-  if (index === undefined) return capture === "*" ? ANYTHING : segment;
+  if (index === undefined) return capture.includes("*") ? ANYTHING : segment;
   const regexp = regexps[Number(index)];
   return regexp === ".*" ? ANYTHING : { regexp: `(?:${regexp})` };
 }

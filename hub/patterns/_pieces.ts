@@ -1,4 +1,4 @@
-import { SCAN_COST } from "./_limits.ts";
+import { PIECES_PER_COST, SCAN_COST } from "./_limits.ts";
 import { compileRegExp, escapeRegExp, type Tester } from "./_regexp.ts";
 
 /** A stretch of characters from one set, such as a path segment. */
@@ -6,13 +6,15 @@ export interface Run {
   readonly regexp: string;
   /** `regexp`, sticky. It is ours and one simple loop, so the native engine is safe. */
   readonly scanner: RegExp;
+  /** What it adds to the cost of a scan. */
+  readonly cost: number;
 }
 
 /** What both pattern languages parse into: literal text, a run, or any regular expression. */
 export type Piece = string | Run | { readonly regexp: string };
 
-export function createRun(regexp: string): Run {
-  return { regexp, scanner: new RegExp(regexp, "y") };
+export function createRun(regexp: string, cost: number = 0): Run {
+  return { regexp, scanner: new RegExp(regexp, "y"), cost };
 }
 
 /** Any text on one line. */
@@ -24,13 +26,20 @@ export function toRegExp(piece: Piece): string {
 
 /** Splits off the literal text that pieces start with, and joins adjacent literals in the rest. */
 export function splitPrefix(pieces: readonly Piece[]): [prefix: string, rest: Piece[]] {
-  const joined: Piece[] = [""];
+  const joined: Piece[] = [];
+  // `join` makes a flat string. Comparing 100 long ones made with `+=` took 100 ms.
+  const literals: string[] = [];
+  const flush = () => joined.push(literals.splice(0).join(""));
   for (const piece of pieces) {
-    if (typeof piece === "string" && typeof joined.at(-1) === "string") {
-      joined[joined.length - 1] += piece;
-    } else if (piece !== "") joined.push(piece);
+    if (typeof piece === "string") {
+      literals.push(piece);
+    } else {
+      flush();
+      joined.push(piece);
+    }
   }
-  return [joined.shift() as string, joined];
+  flush();
+  return [joined.shift() as string, joined.filter((piece) => piece !== "")];
 }
 
 /**
@@ -40,6 +49,8 @@ export function splitPrefix(pieces: readonly Piece[]): [prefix: string, rest: Pi
 export function compilePieces(pieces: readonly Piece[]): Tester {
   const undecided = pieces.findIndex((_, index) => !isDecided(pieces, index));
   const scanned = (undecided < 0 ? pieces : pieces.slice(0, undecided)) as (string | Run)[];
+  let cost = SCAN_COST + Math.floor(scanned.length / PIECES_PER_COST);
+  for (const piece of scanned) if (typeof piece !== "string") cost += piece.cost;
   if (undecided >= 0) {
     const rest = compileRegExp(pieces.slice(undecided).map(toRegExp).join(""));
     return {
@@ -47,7 +58,7 @@ export function compilePieces(pieces: readonly Piece[]): Tester {
         const end = scan(scanned, text);
         return end >= 0 && rest.test(text.slice(end));
       },
-      cost: SCAN_COST + rest.cost,
+      cost: cost + rest.cost,
     };
   }
   // The last literal is matched from the end, so the run before it may hold the same characters.
@@ -57,9 +68,9 @@ export function compilePieces(pieces: readonly Piece[]): Tester {
   return {
     test(text) {
       const end = text.length - suffix.length;
-      return text.endsWith(suffix) && scan(head, text.slice(0, end)) === end;
+      return end >= 0 && hasAt(text, suffix, end) && scan(head, text.slice(0, end)) === end;
     },
-    cost: SCAN_COST,
+    cost,
   };
 }
 
@@ -70,7 +81,8 @@ function isDecided(pieces: readonly Piece[], index: number): boolean {
   const next = pieces[index + 1];
   if (next === undefined) return true;
   if (typeof next !== "string") return false;
-  return index + 2 === pieces.length || scan([piece], next) <= 0;
+  // An escape may go on with the character before it.
+  return index + 2 === pieces.length || (next[0] !== "%" && scan([piece], next) <= 0);
 }
 
 /** Where the pieces end in a text that they start, each run taking all it can; or -1. */
@@ -78,7 +90,7 @@ function scan(pieces: readonly (string | Run)[], text: string): number {
   let position = 0;
   for (const piece of pieces) {
     if (typeof piece === "string") {
-      if (!text.startsWith(piece, position)) return -1;
+      if (!hasAt(text, piece, position)) return -1;
       position += piece.length;
     } else {
       piece.scanner.lastIndex = position;
@@ -87,4 +99,9 @@ function scan(pieces: readonly (string | Run)[], text: string): number {
     }
   }
   return position;
+}
+
+/** As `startsWith`, which took ten times as long on a literal of 4,000 characters. */
+export function hasAt(text: string, literal: string, position: number): boolean {
+  return text.slice(position, position + literal.length) === literal;
 }

@@ -81,6 +81,8 @@ export function checkRegExp(source: string): string {
     if (/^\\[1-9k]/.test(token)) {
       throw new SyntaxError("its regular expression has a backreference");
     }
+    // Folding the case of a wide range takes 5 ms.
+    if (/^\(\?[ims-]/.test(token)) throw new SyntaxError("its regular expression sets a flag");
     return token.startsWith("(?<") ? "(?:" : token;
   });
 }

@@ -1,4 +1,5 @@
 import type { Compiled } from "./_cost.ts";
+import { SCAN_COST } from "./_limits.ts";
 import { compilePieces, createRun, type Piece, type Run, splitPrefix } from "./_pieces.ts";
 import { escapeRegExp } from "./_regexp.ts";
 
@@ -24,7 +25,7 @@ const runs = new Map<string, Run>();
 export function compileUriTemplate(pattern: string): Compiled {
   const type = "uritemplate";
   const pieces = parse(pattern);
-  if (!pieces) return { matcher: { type, pattern }, cost: 0 };
+  if (!pieces) return { type, pattern };
 
   // Expanding percent-encodes a literal `é`, but publishers of IRIs leave it as it is.
   const encoded = pieces.map((piece) =>
@@ -35,12 +36,10 @@ export function compileUriTemplate(pattern: string): Compiled {
     return compilePieces([prefix, ...rest]);
   });
   return {
-    matcher: {
-      type,
-      pattern,
-      prefix: pattern.slice(0, pattern.search(/[^ -~]|\{/)),
-      test: (topic) => topic === pattern || forms.some(({ test }) => test(topic)),
-    },
+    type,
+    pattern,
+    prefix: pattern.slice(0, pattern.search(/[^ -~]|\{/)),
+    test: (topic) => topic === pattern || forms.some(({ test }) => test(topic)),
     cost: forms.reduce((sum, { cost }) => sum + cost, 0),
   };
 }
@@ -100,7 +99,8 @@ function valueOf(extra: string, maxLength?: string): Run {
   if (maxLength !== undefined) {
     // A character is its first byte and any UTF-8 continuation bytes.
     const encoded = "%[0-7C-Fc-f][\\dA-Fa-f](?:%[89ABab][\\dA-Fa-f])*";
-    return createRun(`(?:[${UNRESERVED}${extra}]|${encoded}){0,${maxLength}}`);
+    // Counting doubles the time of a scan, and each length is an expression to compile.
+    return createRun(`(?:[${UNRESERVED}${extra}]|${encoded}){0,${maxLength}}`, SCAN_COST);
   }
   return runs.getOrInsertComputed(
     extra,

@@ -15,38 +15,58 @@ export const COMPONENTS = [
 
 export type Component = typeof COMPONENTS[number];
 
+/** An optional origin and a path, which neither `URL` nor `URLPattern` would change or expand. */
+const PLAIN =
+  /^(?:(https?):\/\/((?:[a-z\d-]+\.)*[a-z][a-z\d-]*)(?::(?!80\/|443\/)([1-9]\d{0,3}))?)?(\/(?![/.])[\w~@,=./-]*)$/;
+
 /** The hub's URL, against which relative patterns and topics are resolved. */
 export interface UrlBase {
   readonly href: string;
-  /** How the canonical form of an absolute path starts; `undefined` unless the base is HTTP. */
-  readonly origin: string | undefined;
+  /** The canonical form of a plain URL up to the end of its path; `undefined` for any other. */
+  readonly plainPrefix: (text: string) => string | undefined;
   readonly canonicalize: (topic: string) => string | undefined;
 }
 
 export function createUrlBase(href: string): UrlBase {
-  const url = URL.parse(href);
-  if (!url) {
+  const base = URL.parse(href);
+  if (!base) {
     throw new TypeError(`The base of URL patterns must be a URL, not ${JSON.stringify(href)}`);
   }
+  const isPlain = /^https?:$/.test(base.protocol) && !base.username && !base.password;
+  const origin = isPlain ? originOf(base) : undefined;
+
+  function plainPrefix(text: string): string | undefined {
+    const plain = PLAIN.exec(text);
+    if (!plain || text.includes("/.") || text.includes("xn--")) return undefined;
+    const [, protocol, hostname, port = "", path] = plain;
+    return protocol ? `${protocol}\n${hostname}\n${port}\n${path}` : origin && origin + path;
+  }
+
+  function canonicalize(topic: string): string | undefined {
+    // Most topics are plain, and parsing one would cost several times its lookup.
+    const plain = plainPrefix(topic);
+    if (plain !== undefined) return `${plain}\n\n\n\n\n`;
+    const url = URL.parse(topic, href);
+    if (!url) return undefined;
+    const { pathname, search, hash, username, password } = url;
+    return `${originOf(url)}${pathname}\n${search.slice(1)}\n${
+      hash.slice(1)
+    }\n${username}\n${password}\n`;
+  }
+
   // A token's grants are tested one by one on the same topic.
   let lastTopic: string | undefined;
   let lastCanonical: string | undefined;
   return {
     href,
-    origin: /^https?:$/.test(url.protocol) ? canonicalOrigin(url) : undefined,
+    plainPrefix,
     canonicalize(topic) {
-      if (topic === lastTopic) return lastCanonical;
-      const url = URL.parse(topic, href);
-      lastTopic = topic;
-      return lastCanonical = url === null
-        ? undefined
-        : `${canonicalOrigin(url)}${url.pathname}\n${url.search.slice(1)}\n${
-          url.hash.slice(1)
-        }\n${url.username}\n${url.password}\n`;
+      if (topic !== lastTopic) lastCanonical = canonicalize(lastTopic = topic);
+      return lastCanonical;
     },
   };
 }
 
-export function canonicalOrigin(url: URL): string {
+function originOf(url: URL): string {
   return `${url.protocol.slice(0, -1)}\n${url.hostname}\n${url.port}\n`;
 }

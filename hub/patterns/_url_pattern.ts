@@ -1,24 +1,16 @@
 import type { Compiled } from "./_cost.ts";
 import { parseUrlPattern } from "./_parse_url_pattern.ts";
-import { ANYTHING, compilePieces, splitPrefix } from "./_pieces.ts";
+import { ANYTHING, compilePieces, hasAt, splitPrefix } from "./_pieces.ts";
 import type { Tester } from "./_regexp.ts";
-import { canonicalOrigin, type UrlBase } from "./_url_base.ts";
-
-/** An optional origin, then a path that canonicalizing would leave alone, then `*`. */
-const PLAIN =
-  /^(https?:\/\/(?:[a-z\d-]+\.)*[a-z][a-z\d-]*(?::[1-9]\d{0,3})?)?(\/(?![/.])(?:[\w~@,=-]|\.|\/(?![/.]))*)\*$/;
+import type { UrlBase } from "./_url_base.ts";
 
 /**
  * Compiles a pattern such as `/users/42/*`, of which applications have one for each user, in a
  * hundredth of the time that native `URLPattern` takes. Returns `undefined` for any other.
  */
 export function compilePlainUrlPattern(pattern: string, base: UrlBase): Compiled | undefined {
-  const plain = PLAIN.exec(pattern);
-  if (!plain) return undefined;
-  const url = plain[1] === undefined ? undefined : URL.parse(plain[1]);
-  const origin = url === undefined ? base.origin : url && canonicalOrigin(url);
-  // `join` makes one flat string, where `+` would keep both halves.
-  return origin ? byPrefix(pattern, [origin, plain[2]].join(""), base) : undefined;
+  const prefix = pattern.endsWith("/*") ? base.plainPrefix(pattern.slice(0, -1)) : undefined;
+  return prefix === undefined ? undefined : byPrefix(pattern, prefix, base);
 }
 
 /** Compiles any URL pattern. Throws if it is malformed or too complex. */
@@ -37,19 +29,17 @@ export function compileUrlPattern(pattern: string, base: UrlBase): Compiled {
   }
   if (checks.length === 0) return byPrefix(pattern, prefix, base);
   const test = (canonical: string) => {
-    if (!canonical.startsWith(prefix)) return false;
+    if (!hasAt(canonical, prefix, 0)) return false;
     const lines = linesOf(canonical);
     return checks.every(({ line, test }) => test(lines[line]));
   };
-  return {
-    matcher: { type: "urlpattern", pattern, prefix, test, canonicalize: base.canonicalize },
-    cost: checks.reduce((sum, { cost }) => sum + cost, 0),
-  };
+  const cost = checks.reduce((sum, { cost }) => sum + cost, 0);
+  return { type: "urlpattern", pattern, prefix, test, canonicalize: base.canonicalize, cost };
 }
 
 function byPrefix(pattern: string, prefix: string, { canonicalize }: UrlBase): Compiled {
-  const test = (canonical: string) => canonical.startsWith(prefix);
-  return { matcher: { type: "urlpattern", pattern, prefix, test, canonicalize }, cost: 0 };
+  const test = (canonical: string) => hasAt(canonical, prefix, 0);
+  return { type: "urlpattern", pattern, prefix, test, canonicalize };
 }
 
 /** Many patterns are tested in a row on the same topic. */

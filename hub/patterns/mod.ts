@@ -10,5 +10,6 @@ export {
   type PatternType,
 } from "./pattern_compiler.ts";
 export { PatternError } from "./pattern_error.ts";
+export { findCovering } from "./_cost.ts";
 export { MAX_TOPIC_LENGTH } from "./_limits.ts";
 export { BoundedCache } from "./bounded_cache.ts";

@@ -69,7 +69,7 @@ export class PatternCompiler {
       }
     }
     // The plain sum is an upper bound, and nearly always enough.
-    if (done.reduce((sum, { cost }) => sum + cost, 0) > MAX_COST) {
+    if (done.reduce((sum, { cost = 0 }) => sum + cost, 0) > MAX_COST) {
       const cost = worstCost(done);
       if (cost > MAX_COST) {
         throw new PatternError(
@@ -78,7 +78,7 @@ export class PatternCompiler {
         );
       }
     }
-    return done.map(({ matcher }) => matcher);
+    return done;
   }
 
   #compileOne({ type, pattern }: Pattern, href: string): Compiled {
@@ -97,9 +97,9 @@ export class PatternCompiler {
     if (type === "uritemplate" ? !pattern.isWellFormed() : FORBIDDEN.test(pattern)) {
       throw refusal(pattern, "it has a control or format character, or is not valid Unicode");
     }
-    if (type === "exact" || pattern === "*") return { matcher: { type, pattern }, cost: 0 };
+    if (type === "exact" || pattern === "*") return { type, pattern };
     if (type === "uritemplate") {
-      if (!pattern.includes("{")) return { matcher: { type, pattern }, cost: 0 };
+      if (!pattern.includes("{")) return { type, pattern };
       return this.#cached("", pattern, compileUriTemplate);
     }
     const base = this.#bases.get(href) ?? this.#bases.set(href, createUrlBase(href));
