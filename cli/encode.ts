@@ -73,9 +73,16 @@ function encodeLine(writer: RespWriter, line: Uint8Array, settings: Settings): v
   const text = readText(line).trim();
   if (text === "") return;
   const json = parseJson(text);
+  // Most lines are commands, and these need no buffer for each word.
+  if (isCommand(json)) return writer.command(json);
   const annotation = toAnnotation(json);
   if (annotation === undefined) writeValue(writer, toValue(json), settings.protocol);
   else if (settings.annotations) writer.line("#".charCodeAt(0), annotation);
+}
+
+function isCommand(json: unknown): json is string[] {
+  return Array.isArray(json) && json.length > 0 &&
+    json.every((word) => typeof word === "string" && word.isWellFormed());
 }
 
 function readText(line: Uint8Array): string {

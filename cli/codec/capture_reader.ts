@@ -1,5 +1,4 @@
-import { Buffer } from "node:buffer";
-import { Collector, LF, quote } from "../../resp/_internal.ts";
+import { Collector, decodeText, LF, quote } from "../../resp/_internal.ts";
 import {
   RespDecoder,
   type RespDecoderOptions,
@@ -7,7 +6,7 @@ import {
   type RespValue,
 } from "../../resp/mod.ts";
 import { isCommandName } from "./command_names.ts";
-import { splitWords } from "./split_words.ts";
+import { latin1, splitWords } from "./split_words.ts";
 
 /** Takes what a capture holds, in order. */
 export interface Printer {
@@ -22,6 +21,7 @@ export interface CaptureOptions extends RespDecoderOptions {
 
 /** Redis's own limit on an inline command. */
 const MAX_LINE_LENGTH = 64 * 1024;
+const HASH = 0x23;
 const BOM = "\xef\xbb\xbf";
 
 /** By byte: whether, between values, it starts a line that the decoder would not take. */
@@ -65,8 +65,8 @@ export class CaptureReader {
     if (this.#inValue) this.#decoder.end();
     const start = this.#passed - this.#line.length;
     const line = this.#takeLine(start);
-    if (/^[ \t\r]*$/.test(line)) return;
-    if (!line.startsWith("#")) this.#checkName(line, start);
+    if (splitWords(line)?.length === 0) return;
+    if (line[0] !== HASH) this.#checkName(line, start);
     const reason = `the input ends with no line break after the line that starts at byte ${start}`;
     throw new RespProtocolError("truncated", this.#passed, reason);
   }
@@ -101,39 +101,49 @@ export class CaptureReader {
     return end;
   }
 
-  /** Gives the line with one byte in each character. */
-  #takeLine(start: number): string {
-    const line = Buffer.from(this.#line.take()).toString("latin1");
-    if (start !== 0 || !line.startsWith(BOM)) return line;
-    if (line.length === BOM.length || STARTS_LINE[line.charCodeAt(BOM.length)]) {
-      return line.slice(BOM.length);
+  #takeLine(start: number): Uint8Array {
+    const line = this.#line.take();
+    if (start !== 0 || !latin1(line).startsWith(BOM)) return line;
+    if (line.length === BOM.length || STARTS_LINE[line[BOM.length]]) {
+      return line.subarray(BOM.length);
     }
     throw new RespProtocolError("malformed", 0, "a text editor has added a byte order mark");
   }
 
-  #onLine(line: string, start: number): void {
-    if (/^[ \t\r]*\n$/.test(line)) return;
-    const annotation = /^#(\w+:[ -~]*)\r?\n$/.exec(line)?.[1];
-    if (annotation) this.#printer.annotation(annotation);
-    else if (line === "#t\r\n" || line === "#f\r\n") this.#printer.value(line[1] === "t");
-    else if (line.startsWith("#")) refuse(line, start, "a boolean or an annotation");
+  #onLine(line: Uint8Array, start: number): void {
+    if (line[0] === HASH) this.#onHashLine(line, start);
     else {
-      this.#checkName(line, start);
-      const words = splitWords(line) ?? refuse(line, start, "balanced quotes in an inline command");
-      this.#printer.value(words.map((word) => Buffer.from(word, "latin1")));
+      const words = splitWords(line);
+      if (words?.length === 0) return;
+      this.#checkName(line, start, words?.[0]);
+      if (!words) refuse(line, start, "balanced quotes in an inline command");
+      if (isHttpRequest(words)) refuse(line, start, "a value or a command");
+      this.#printer.value(words);
     }
     this.hasPrinted = true;
   }
 
-  #checkName(line: string, start: number): void {
-    const name = /^[ \t\r]*["']?([\w.-]+)["']?(?:[ \t\r\n]|$)/.exec(line)?.[1];
-    if (!name || / HTTP\/\d\.\d\r\n$/.test(line)) refuse(line, start, "a value or a command");
-    if (this.#anyInline || isCommandName(name)) return;
-    refuse(line, start, "a value or a known command (--any-inline takes any name)");
+  #onHashLine(line: Uint8Array, start: number): void {
+    const text = latin1(line);
+    if (text === "#t\r\n" || text === "#f\r\n") return this.#printer.value(text[1] === "t");
+    const annotation = /^#(\w+:[ -~]*)\r?\n$/.exec(text)?.[1];
+    this.#printer.annotation(annotation ?? refuse(line, start, "a boolean or an annotation"));
+  }
+
+  #checkName(line: Uint8Array, start: number, word?: Uint8Array): void {
+    const name = word ? decodeText(word) : latin1(line).trimStart().split(/\s/, 1)[0];
+    if (isCommandName(name)) return;
+    if (!/^[\w.-]+$/.test(name)) refuse(line, start, "a value or a command");
+    if (!this.#anyInline) refuse(line, start, "a value or a known command (see --any-inline)");
   }
 }
 
-function refuse(line: string, start: number, wanted: string): never {
-  const found = quote(Buffer.from(line, "latin1"));
-  throw new RespProtocolError("malformed", start, `expected ${wanted}, found ${found}`);
+/** `GET / HTTP/1.1` would otherwise pass for a command. */
+function isHttpRequest(words: Uint8Array[]): boolean {
+  return words.length === 3 && words[2].length === "HTTP/1.1".length &&
+    decodeText(words[2]).startsWith("HTTP/1.") && words[1][0] === "/".charCodeAt(0);
+}
+
+function refuse(line: Uint8Array, start: number, wanted: string): never {
+  throw new RespProtocolError("malformed", start, `expected ${wanted}, found ${quote(line)}`);
 }

@@ -1,5 +1,5 @@
 // deno-lint-ignore-file no-control-regex
-import { Buffer } from "node:buffer";
+import { latin1 } from "./split_words.ts";
 
 /** How many bytes from the start of an input tell its format. */
 export const HEAD_LENGTH = 256;
@@ -35,8 +35,6 @@ const FORMATS: [signature: RegExp, explanation: string][] = [
   [/^file .+ seq \d+ type /, "the manifest of an append-only file. Give its folder, or its path"],
   [/^(\[["\d[{]|\{")/, 'JSON. "respire encode" turns JSON lines into RESP'],
 ];
-
-const latin1 = (head: Uint8Array) => Buffer.from(head).toString("latin1");
 
 /** Says what an input that is not RESP is, and how to get RESP from it, if we know. */
 export function explainFormat(head: Uint8Array): string | undefined {

@@ -40,7 +40,7 @@ export class JsonPrinter implements Printer {
   #write(value: resp.RespValue): void {
     if (value instanceof Uint8Array) this.#bulk(value);
     else if (Array.isArray(value)) this.#array(value);
-    else if (typeof value === "string") this.#tagged("simple", Buffer.from(value));
+    else if (typeof value === "string") this.#simple(value);
     else if (typeof value === "bigint") this.#out.ascii(`{"integer":"${value}"}`);
     else if (typeof value !== "object" || value === null) this.#out.ascii(String(value));
     else if (value instanceof resp.RespPush) this.#tagged("push", value.items);
@@ -60,6 +60,13 @@ export class JsonPrinter implements Printer {
     this.#out.ascii(`{"${tag}":`);
     this.#write(content);
     this.#out.ascii("}");
+  }
+
+  #simple(text: string): void {
+    if (!/^\w{0,32}$/.test(text)) return this.#tagged("simple", Buffer.from(text));
+    this.#out.ascii('{"simple":"');
+    this.#out.ascii(text);
+    this.#out.ascii('"}');
   }
 
   #array(items: resp.RespValue[]): void {

@@ -1,6 +1,6 @@
 // Since 7.0, Redis keeps its append-only file as several files in a folder, listed by a manifest.
-import { Buffer } from "node:buffer";
 import { basename, dirname, join } from "node:path";
+import { decodeText, quote } from "../../resp/_internal.ts";
 import { fileError } from "./source.ts";
 import { splitWords } from "./split_words.ts";
 
@@ -39,17 +39,17 @@ async function readManifest(path: string): Promise<Part[]> {
   if ((await Deno.stat(path)).size > MAX_MANIFEST_SIZE) {
     throw new Error(`Too large for a manifest: the limit is ${MAX_MANIFEST_SIZE} bytes`);
   }
-  const bytes = await Deno.readFile(path);
-  if (bytes.includes(0)) throw new Error("The manifest is binary or UTF-16: save it as UTF-8");
-  const text = Buffer.from(bytes).toString("latin1").replace(/^\xef\xbb\xbf/, "");
+  const text = new TextDecoder().decode(await Deno.readFile(path));
+  if (text.includes("\0")) throw new Error("The manifest is binary or UTF-16: save it as UTF-8");
 
   const parts: Part[] = [];
   let lastSequence = -1;
   for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
     if (/^[ \t]*(#|$)/.test(line)) continue;
     const refuse = (reason: string) => new Error(`Line ${index + 1}: ${reason}`);
-    const entry = parseEntry(line);
-    if (!entry) throw refuse('expected "file NAME seq NUMBER type b", or type i or h');
+    const bytes = new TextEncoder().encode(line);
+    const entry = parseEntry(bytes);
+    if (!entry) throw refuse(`expected "file NAME seq NUMBER type b|i|h", found ${quote(bytes)}`);
     const { name, sequence, type } = entry;
     if (name !== basename(name)) throw refuse(`expected a file's name, not the path ${name}`);
     const part = { path: join(dirname(path), name), isBase: type === "b" };
@@ -68,11 +68,13 @@ async function readManifest(path: string): Promise<Part[]> {
 }
 
 /** A line is pairs of key and value, in any order. Later versions of Redis add keys. */
-function parseEntry(line: string): { name: string; sequence: number; type: string } | undefined {
-  const words = splitWords(line) ?? [];
+function parseEntry(
+  line: Uint8Array,
+): { name: string; sequence: number; type: string } | undefined {
+  const words = splitWords(line)?.map(decodeText) ?? [];
   const fields = new Map<string, string>();
   for (let i = 1; i < words.length; i += 2) fields.set(words[i - 1].toLowerCase(), words[i]);
   const [file, seq, type] = ["file", "seq", "type"].map((key) => fields.get(key) ?? "");
   if (words.length % 2 === 1 || !file || !/^\d+$/.test(seq) || !/^[bih]$/.test(type)) return;
-  return { name: Buffer.from(file, "latin1").toString(), sequence: Number(seq), type };
+  return { name: file, sequence: Number(seq), type };
 }

@@ -1,3 +1,7 @@
+import { Buffer } from "node:buffer";
+
+const [TAB, LF, CR, SPACE, QUOTE, APOSTROPHE] = Buffer.from("\t\n\r \"'");
+
 // One word: a bare part, then perhaps a quoted part, which must end the word.
 const WORD =
   /([^ \t\r\n"']*)(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\'|\\(?!'))*)')?(?:[ \t\r\n]+|$)/sy;
@@ -7,18 +11,36 @@ function unescape(_: string, hex: string | undefined, character: string): string
   return hex ? String.fromCharCode(parseInt(hex, 16)) : ESCAPES[character] ?? character;
 }
 
+/** Text with one byte in each character, so that a pattern can match any bytes. */
+export function latin1(bytes: Uint8Array): string {
+  return Buffer.from(bytes).toString("latin1");
+}
+
 /**
  * Splits a line by Redis's rules for inline commands and manifests, or gives `undefined` if its
- * quotes do not balance. The line and the words hold one byte in each character.
+ * quotes do not balance. Words may be views of `line`.
  */
-export function splitWords(line: string): string[] | undefined {
-  const words: string[] = [];
-  for (WORD.lastIndex = line.search(/[^ \t\r\n]|$/); WORD.lastIndex < line.length;) {
+export function splitWords(line: Uint8Array): Uint8Array[] | undefined {
+  const words: Uint8Array[] = [];
+  const { buffer, byteOffset, length } = line;
+  for (let start = 0, at = 0; at <= length; at++) {
+    const byte = at < length ? line[at] : SPACE;
+    if (byte === QUOTE || byte === APOSTROPHE) return splitQuoted(latin1(line));
+    if (byte !== SPACE && byte !== CR && byte !== LF && byte !== TAB) continue;
+    if (at > start) words.push(new Uint8Array(buffer, byteOffset + start, at - start));
+    start = at + 1;
+  }
+  return words;
+}
+
+function splitQuoted(line: string): Uint8Array[] | undefined {
+  const words: Uint8Array[] = [];
+  for (WORD.lastIndex = line.search(/[^ \t\r\n]/); WORD.lastIndex < line.length;) {
     const match = WORD.exec(line);
     if (!match) return undefined;
     const [, bare, doubled = "", single = ""] = match;
     const quoted = doubled.replace(/\\(?:x([\da-fA-F]{2})|(.))/gs, unescape);
-    words.push(bare + quoted + single.replaceAll("\\'", "'"));
+    words.push(Buffer.from(bare + quoted + single.replaceAll("\\'", "'"), "latin1"));
   }
   return words;
 }

@@ -18,17 +18,17 @@ function assertSplitsAgree(bytes, size, options) {
   assert.ok(!whole.error || whole.error.offset <= bytes.length);
 }
 
-Deno.test("any values survive encoding, splitting and decoding", () => {
+Deno.test("any values survive encoding, splitting and decoding", async () => {
   const survives = (list, size, protocol) => {
     const bytes = encodeAll(list, protocol);
     const result = decode(cut(bytes, size));
     assert.deepEqual(result, { values: list });
     assert.deepEqual(encodeAll(result.values, protocol), bytes);
   };
-  fc.assert(fc.property(values, chunkSize, fc.constantFrom(2, 3), survives), SETTINGS);
+  await fc.assert(fc.property(values, chunkSize, fc.constantFrom(2, 3), survives), SETTINGS);
 });
 
-Deno.test("mutated input gives the same values and the same error however it is split", () => {
+Deno.test("mutated input gives the same values and the same error however it is split", async () => {
   const byte = fc.oneof(fc.nat(255), fc.constantFrom(...raw("\r\n0129-?$*%|>;.:+")));
   const edits = fc.array(fc.tuple(fc.nat(), fc.nat(1), fc.array(byte, { maxLength: 2 })), {
     minLength: 1,
@@ -39,10 +39,10 @@ Deno.test("mutated input gives the same values and the same error however it is 
     for (const [at, dropped, added] of changes) bytes.splice(at % bytes.length, dropped, ...added);
     assertSplitsAgree(Uint8Array.from(bytes), size, {});
   };
-  fc.assert(fc.property(values, edits, chunkSize, agrees), SETTINGS);
+  await fc.assert(fc.property(values, edits, chunkSize, agrees), SETTINGS);
 });
 
-Deno.test("any run of elements under tight limits is read alike however it is split", () => {
+Deno.test("any run of elements under tight limits is read alike however it is split", async () => {
   const elements = "*1 *2 *3 *0 >1 *? %? %1 |1 . :1 :1234567890 +OK $-1 $? ;0".split(" ");
   const element = fc.constantFrom(...elements, "$1\r\na", "$3\r\nabc", ";2\r\nab");
   const limits = fc.record({
@@ -55,5 +55,5 @@ Deno.test("any run of elements under tight limits is read alike however it is sp
     assertSplitsAgree(raw(run.map((text) => `${text}\r\n`).join("")), size, options);
   };
   const property = fc.property(fc.array(element, { maxLength: 12 }), chunkSize, limits, agrees);
-  fc.assert(property, { ...SETTINGS, numRuns: 3000 });
+  await fc.assert(property, { ...SETTINGS, numRuns: 3000 });
 });
