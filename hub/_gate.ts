@@ -1,4 +1,5 @@
 import { Buffer } from "node:buffer";
+import { decodeJwt } from "jose";
 import type { Exchange } from "./_exchange.ts";
 import { firstValue, parseForm } from "./_form.ts";
 import { OriginList } from "./_origins.ts";
@@ -85,6 +86,14 @@ export class Gate {
       if (error.code === "keys_unavailable") throw unavailable(error.code, error.message);
       throw this.#refuse(attempt, 401, "invalid_token", error.code, error.message);
     }
+  }
+
+  /** In version 7, a `publish` list of any content allows public updates on every topic. */
+  mayPublishAnywhere({ access, token }: Client): boolean {
+    if (this.compatibility !== 7 || access.dialect !== "0.x" || !token) return false;
+    // A subscriber's token has no such list, and may be signed with the same key.
+    const claims = decodeJwt<Record<string, { publish?: unknown } | undefined>>(token);
+    return Array.isArray((claims["https://mercure.rocks/"] ?? claims["mercure"])?.publish);
   }
 
   /** The refusal of a client that needs a token and has none. */

@@ -21,7 +21,7 @@ export async function publish(hub: Context, exchange: Exchange, site: Site): Pro
   const update = toUpdate(await readForm(exchange, hub.settings));
   hub.rules.check(update, dialect);
 
-  if (!(hub.gate.compatibility === 7 && dialect === "0.x" && !update.private)) {
+  if (update.private || !hub.gate.mayPublishAnywhere(client)) {
     let pauseAt = performance.now() + 10;
     for (const topic of update.topics) {
       if (!grants.some((grant) => matches(grant, topic))) {

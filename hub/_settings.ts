@@ -26,9 +26,9 @@ export function toSettings(options: HubOptions) {
     path,
     cookieName,
     resourceIdentifier,
-    anonymous: options.anonymous ?? false,
-    subscriptions: options.subscriptions ?? false,
-    recover: options.recover ?? false,
+    anonymous: flag("anonymous", options.anonymous),
+    subscriptions: flag("subscriptions", options.subscriptions),
+    recover: flag("recover", options.recover),
     writeTimeout: delay("writeTimeout", options.writeTimeout, 600_000) || Infinity,
     heartbeat: delay("heartbeat", options.heartbeat, 40_000),
     drainTimeout: delay("drainTimeout", options.drainTimeout, 0),
@@ -52,6 +52,12 @@ export function toSettings(options: HubOptions) {
 /** The error for an option whose text is wrong. */
 export function invalid(name: string, value: unknown, wanted: string): TypeError {
   return new TypeError(`Cannot create a hub: ${name} has ${JSON.stringify(value)}; use ${wanted}`);
+}
+
+/** The text "false", from a variable, must not open the hub to everyone. */
+function flag(name: string, value: boolean = false): boolean {
+  if (typeof value === "boolean") return value;
+  throw invalid(name, value, "true or false");
 }
 
 function count(

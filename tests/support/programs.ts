@@ -7,6 +7,7 @@ export const REDIS_SERVER = Deno.env.get("REDIS_SERVER") || "redis-server";
 const PACKAGES = {
   "redis-server": { "apt-get": "redis-server", dnf: "redis", apk: "redis", brew: "redis" },
   openssl: { "apt-get": "openssl", dnf: "openssl", apk: "openssl", brew: "openssl" },
+  nginx: { "apt-get": "nginx-light", dnf: "nginx", apk: "nginx", brew: "nginx" },
   curl: { "apt-get": "curl", dnf: "curl", apk: "curl", brew: "curl" },
 };
 
