@@ -1,7 +1,8 @@
 import { base64url } from "jose";
 import { TokenError } from "./token_error.ts";
 
-const MAX_TOKEN_LENGTH = 1024 * 1024;
+/** Room for 100 matchers of 4,096 bytes. A token is parsed before its signature is checked. */
+const MAX_TOKEN_LENGTH = 640 * 1024;
 /** Payloads are serialized again, by a recursive function. */
 const MAX_DEPTH = 64;
 /** Strings and brackets: ten times what 2,000 selectors need. */

@@ -90,7 +90,7 @@ Deno.test("TokenVerifier gives the exact reason for each refusal", async () => {
       [sign(claimsOf({ exp: undefined })), "invalid_claim", /exp is missing/],
       [sign(claimsOf({ exp: "4000000000" })), "invalid_claim", /without quotes/],
       [sign(claimsOf({ nbf: 1e300 })), "not_yet_valid"],
-      ["a".repeat(2 ** 20 + 1), "over_limit"],
+      ["a".repeat(640 * 1024 + 1), "over_limit"],
       [sign(claimsOf({ x: JSON.parse("[".repeat(64) + "]".repeat(64)) })), "over_limit", /nest/],
       [sign(claimsOf({ x: Array(20_000).fill("") })), "over_limit", /strings and brackets/],
     ]
