@@ -1,5 +1,6 @@
 // One running hub: its transport, its listeners and its end.
 import { createHub, type Hub, type HubServer, serveHub } from "../hub/mod.ts";
+import { createPages, type PagesOptions } from "../hub/playground/mod.ts";
 import { resolveRedisOptions } from "../transport/_internal.ts";
 import { MemoryTransport, RedisTransport, type Transport } from "../transport/mod.ts";
 import { answerAdmin } from "./_admin.ts";
@@ -89,10 +90,17 @@ function serveAdmin(
   );
 }
 
-/** Starts a hub. `fix` says how the user chooses another address, should one be taken. */
+interface NodeOptions extends Pick<PagesOptions, "mint"> {
+  listeners: Listener[];
+  admin?: Address;
+  /** How the user chooses another address, should one be taken. */
+  fix: string;
+}
+
+/** Starts a hub. */
 export async function startNode(
   config: Config,
-  { listeners, admin, fix }: { listeners: Listener[]; admin?: Address; fix: string },
+  { listeners, admin, fix, mint }: NodeOptions,
 ): Promise<HubNode> {
   // Closed in reverse: the probes answer while the hub drains, and the transport outlasts both.
   await using owned = new AsyncDisposableStack();
@@ -106,9 +114,11 @@ export async function startNode(
     const { hostname, port } = server.addr;
     adminUrl = `http://${hostname.includes(":") ? `[${hostname}]` : hostname}:${port}`;
   }
+  const { page, hub: { subscriptions } } = config;
+  const fallback = createPages({ path: hub.path, page, subscriptions, mint });
   const servers: HubServer[] = [];
   for (const listener of listeners) {
-    const open = (hostname: string) => serveHub(hub, { ...listener, hostname });
+    const open = (hostname: string) => serveHub(hub, { ...listener, hostname, fallback });
     servers.push(owned.use(await listen(listener, fix, open)));
   }
   const running = owned.move();

@@ -1,5 +1,6 @@
 // `deno task start`: a hub on loopback that needs no configuration.
-import { createToken } from "../hub/mod.ts";
+import { createToken, type TopicMatcher } from "../hub/mod.ts";
+import type { Guest } from "../hub/playground/mod.ts";
 import { painter, writeErr, writeOut } from "./_command.ts";
 import { log } from "./_log.ts";
 import { checkConfig, startNode, stopSignal } from "./_node.ts";
@@ -7,25 +8,50 @@ import { type Config, loadConfig } from "./config/config.ts";
 import { ConfigError } from "./config/config_error.ts";
 import { parseAddress } from "./config/listeners.ts";
 
-const TOPIC = "https://example.com/books/1";
+const HUB_PATH = "/.well-known/mercure";
+const SAMPLE_SITE = "https://example.com/";
+const TOPIC = `${SAMPLE_SITE}books/1`;
 const TOKEN_LIFETIME = 24 * 60 * 60 * 1000;
 const PUBLISHER_KEY = "MERCURE_PUBLISHER_JWT_KEY";
 const SUBSCRIBER_KEY = "MERCURE_SUBSCRIBER_JWT_KEY";
 
-/** The environment's configuration. With no key in it, one is made up and anyone may subscribe. */
-function configure(keyIsFresh: boolean): Config {
+/** The environment's configuration. With no key in it, `key` stands in and anyone may subscribe. */
+function configure(key: string | undefined): Config {
   const defaults = new Map<string, string>();
   const directives: string[] = [];
-  if (keyIsFresh) {
-    const key = crypto.getRandomValues(new Uint8Array(32)).toHex();
+  if (key) {
     defaults.set(PUBLISHER_KEY, key).set(SUBSCRIBER_KEY, key);
     directives.push("subscriptions");
   }
   if (!Deno.env.get(SUBSCRIBER_KEY)) directives.push("anonymous");
-  return loadConfig({}, (name) => {
+  const config = loadConfig({}, (name) => {
     const value = Deno.env.get(name) || defaults.get(name);
     return name === "MERCURE_EXTRA_DIRECTIVES" ? [value, ...directives].join("\n") : value;
   });
+  return { ...config, page: "playground" };
+}
+
+/** Signs the playground's tokens, if both roles have this run's `key`. No other key ever does. */
+function guestMinter({ hub, transport }: Config, key: string | undefined) {
+  const issuer = hub.issuers?.find(({ publisher, subscriber }) =>
+    [publisher, subscriber].every((keys) => keys && "key" in keys && keys.key === key)
+  );
+  if (!key || !issuer?.publisher || !("key" in issuer.publisher)) return undefined;
+  const signer = { ...issuer.publisher, issuer: issuer.id };
+  const below = (prefix: string): TopicMatcher => ({
+    match: `${prefix}*`,
+    matchType: "urlpattern",
+  });
+  // A Redis may carry the updates of real hubs, so there a guest keeps to the sample topics.
+  const presence = below(`${HUB_PATH}/subscriptions/:type/${encodeURIComponent(SAMPLE_SITE)}`);
+  const grants = transport.kind === "memory"
+    ? { publish: ["*"], subscribe: ["*"] }
+    : { publish: [below(SAMPLE_SITE)], subscribe: [below(SAMPLE_SITE), presence] };
+  return ({ origin, payload }: Guest) =>
+    createToken({ ...grants, payload }, {
+      ...signer,
+      audience: hub.resourceIdentifier ?? origin + HUB_PATH,
+    });
 }
 
 /** The `curl` option that authorizes `role`. Without the private key, the user brings a token. */
@@ -56,7 +82,10 @@ async function welcome(config: Config, url: string, keyIsFresh: boolean): Promis
   return `${paint("bold", `Respire is listening on ${url}`)}
 Transport: ${transport}. Key: ${keyIsFresh ? "random, for this run only" : "from the environment"}.
 
-Subscribe in one terminal:
+Open the playground:
+  ${paint("cyan", new URL("/", url).href)}
+
+Or subscribe in one terminal:
   ${paint("cyan", `curl -N ${subscriber}'${url}?match=${TOPIC}'`)}
 
 Publish from another:
@@ -70,7 +99,8 @@ async function start(): Promise<void> {
   const address = parseAddress(`127.0.0.1:${Deno.env.get("PORT") || 3000}`);
   if (!address) throw new ConfigError("PORT", "expected a port number, such as 3000");
   const keyIsFresh = !Deno.env.get(PUBLISHER_KEY);
-  const config = configure(keyIsFresh);
+  const key = keyIsFresh ? crypto.getRandomValues(new Uint8Array(32)).toHex() : undefined;
+  const config = configure(key);
   await checkConfig(config);
   if (config.transport.kind === "redis") {
     const warnings = [...config.warnings];
@@ -81,7 +111,8 @@ async function start(): Promise<void> {
   }
   const stopped = stopSignal();
   const fix = "choose another port, as in PORT=3001 deno task start";
-  await using node = await startNode(config, { listeners: [address], fix });
+  const mint = guestMinter(config, key);
+  await using node = await startNode(config, { listeners: [address], fix, mint });
   await writeOut(await welcome(config, node.urls[0], keyIsFresh));
   await stopped;
 }

@@ -1,0 +1,48 @@
+/** The list of updates, newest first. Whatever it is given stays text. */
+export class Feed {
+  static #MAX_ITEMS = 200;
+  static #MAX_LENGTH = 4000;
+  #list;
+
+  constructor(list) {
+    this.#list = list;
+  }
+
+  update({ id, event, data }, replayed) {
+    const kind = replayed ? "replayed" : "live";
+    const more = data.length - Feed.#MAX_LENGTH;
+    const text = more > 0 ? `${data.slice(0, Feed.#MAX_LENGTH)}… (${more} more characters)` : data;
+    const labels = [this.#element("span", "badge", kind), this.#element("code", "id", id)];
+    if (event) labels.splice(1, 0, this.#element("code", "type", event));
+    this.#add(`update ${kind}`, labels, text);
+  }
+
+  gap() {
+    const text = "Updates may have been missed here: history does not reach back to your last " +
+      "event ID. An application would now load its state again.";
+    this.#add("gap", [this.#element("span", "badge", "gap")], text);
+  }
+
+  note(text) {
+    this.#add("note", [this.#element("span", "", text)]);
+  }
+
+  clear() {
+    this.#list.replaceChildren();
+  }
+
+  #add(className, labels, text) {
+    const item = this.#element("li", className);
+    const time = this.#element("time", "", new Date().toTimeString().slice(0, 8));
+    item.append(this.#element("div", "meta", ...labels, time));
+    if (text !== undefined) item.append(this.#element("pre", "", text));
+    this.#list.prepend(item);
+    this.#list.children[Feed.#MAX_ITEMS]?.remove();
+  }
+
+  #element(tag, className, ...children) {
+    const element = Object.assign(document.createElement(tag), { className });
+    element.append(...children);
+    return element;
+  }
+}
