@@ -32,8 +32,8 @@ async function loadPem<T extends string | string[]>(
   if (!String(pem).includes("-----BEGIN ")) {
     throw failure(`${text === undefined ? file : "it"} is not PEM text`);
   }
-  // A byte order mark or an indent would hide the first line from the PEM parser.
-  return [pem].flat().join("\n").replace(/^\s+|[ \t\r]+$/gm, "");
+  // A byte order mark or an indent would hide a line from the PEM parser.
+  return [pem].flat().join("\n").split("\n").map((line) => line.trim()).join("\n");
 }
 
 /** Nodes announce IP addresses, while their certificates have the name in the URL. */

@@ -77,7 +77,8 @@ export function parseRedisUrl(input: string | URL): RedisUrl {
     return parse(text);
   } catch (error) {
     // A delimiter in a password cuts it in two, and its tail would be quoted as an option's name.
-    if (!/^[^/]*\/\/[^/?#]*:[^/?#@]*[/?#].*@/s.test(text) || /[?&]password=/.test(text)) {
+    const strayAt = /^unix:/i.test(text) ? /[?#].*@/s : /\/\/.*[/?#].*@/s;
+    if (!strayAt.test(text.replace(/([?&])(password|username|client_name)=[^&]*/g, "$1"))) {
       throw error;
     }
     throw invalid('a "/", "?" or "#" in a password must be percent-encoded');
