@@ -32,6 +32,9 @@ export async function answerNode(
     core.report({ kind: "error", error });
     if (response.headersSent) response.destroy();
     else send(textReply(500, "Internal Server Error\n"), response);
+  } finally {
+    // Deno does not discard an unread body, and the connection's next request would wait behind it.
+    request.resume();
   }
 }
 
@@ -128,7 +131,7 @@ class NodeExchange implements Exchange {
     // A small body has usually come with its headers, and then needs no listeners and no timer.
     if (request.readableLength === Number(this.header("content-length"))) {
       for (let chunk; (chunk = request.read());) accept(chunk);
-      return void request.resume();
+      return;
     }
     return new Promise((resolve, reject) => {
       if (request.destroyed) return reject();

@@ -112,6 +112,7 @@ function createTlsServer(
   });
   return server.on("session", (session) => {
     sessions.add(session);
+    deferDestroy(session);
     let open = 0;
     // Bytes that never add up to a request do not put this off.
     let idle = setTimeout(() => session.destroy(), requestTimeout || IDLE_TIMEOUT);
@@ -129,4 +130,13 @@ function createTlsServer(
       sessions.delete(session);
     });
   });
+}
+
+/**
+ * On a client's GOAWAY, Deno 2.9.6 frees the session while nghttp2 is still reading from it, and
+ * the process dies (denoland/deno#36788). On the next turn, nghttp2 has returned.
+ */
+function deferDestroy(session: ServerHttp2Session): void {
+  const destroy = session.destroy.bind(session);
+  session.destroy = (error, code) => void setImmediate().then(() => destroy(error, code));
 }

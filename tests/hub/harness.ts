@@ -161,8 +161,8 @@ export async function startHub(front, options = {}, serveOptions = {}) {
       opened.push(stream);
       return stream;
     },
-    /** An HTTP/1.1 connection that has sent `text`. It reads nothing if `paused`. */
-    async socket(text, { paused = false } = {}) {
+    /** An HTTP/1.1 connection that has sent `text`. */
+    async socket(text) {
       const address = { host: "127.0.0.1", port };
       const socket = ca ? connectTls({ ...address, ca }) : connect(address);
       const closed = new Promise((resolve) => socket.on("error", () => {}).on("close", resolve));
@@ -171,14 +171,21 @@ export async function startHub(front, options = {}, serveOptions = {}) {
         text: "",
         closed,
         write: (more) => socket.write(more),
-        read: () => socket.on("data", (chunk) => link.text += chunk.toString("latin1")),
         status: async () => Number((await until(() => / (\d{3}) /.exec(link.text), "a status"))[1]),
         close: () => (socket.destroy(), closed),
       };
-      if (!paused) link.read();
+      socket.on("data", (chunk) => link.text += chunk.toString("latin1"));
       if (text) link.write(text);
       opened.push(link);
       return link;
+    },
+    /** A subscriber that never reads. Deno's `node:tls` would read on even when paused. */
+    async stall(query) {
+      const address = { hostname: "127.0.0.1", port };
+      const socket =
+        await (ca ? Deno.connectTls({ ...address, caCerts: [ca] }) : Deno.connect(address));
+      opened.push(socket);
+      await socket.write(new TextEncoder().encode(site.head("GET", query)));
     },
     /** The head of an HTTP/1.1 request. */
     head(method, query = "", headers = {}) {

@@ -27,6 +27,12 @@ hubTest(
   },
 );
 
+hubTest("a connection serves on after a refused body", {}, async (site) => {
+  const head = site.head("POST", "", { "Content-Length": 500_000 });
+  const link = await site.socket(head + "x".repeat(500_000) + site.head("GET"));
+  await until(() => / 401 .* 400 /s.test(link.text));
+}, NODE_FRONTS);
+
 hubTest("topics, fields and matchers stop at their limits", {}, async (site) => {
   const many = (count) => Array.from({ length: count }, (_, i) => `t${i}`);
   for (const [over, publish, subscribe] of [[0, 200, 200], [1, 413, 400]]) {
@@ -117,12 +123,12 @@ hubTest(
 const BULK = "x".repeat(64 * 1024);
 
 hubTest("100 subscribers that never read are cut off, and delay nobody", {}, async (site) => {
-  const head = site.head("GET", "match=a");
-  await Promise.all(Array.from({ length: 100 }, () => site.socket(head, { paused: true })));
+  await Promise.all(Array.from({ length: 100 }, () => site.stall("match=a")));
   const reader = (await site.fetch("?match=a")).body.getReader();
   await site.subscribers(101);
   let owed = ":\n".length;
-  while (site.hub.health().subscribers > 1) {
+  for (let round = 0; site.hub.health().subscribers > 1; round++) {
+    ok(round < 1000, "Nobody was cut off");
     await site.hub.publish({ topics: ["a"], id: "1", data: BULK });
     for (owed += `id: 1\ndata: ${BULK}\n\n`.length; owed > 0;) {
       owed -= (await reader.read()).value.length;
@@ -139,7 +145,7 @@ hubTest("100 subscribers that never read are cut off, and delay nobody", {}, asy
 
 hubTest("a replay that is never read is cut off", { stallTimeout: 100 }, async (site) => {
   for (let i = 0; i < 500; i++) await site.hub.publish({ topics: ["a"], data: BULK });
-  await site.socket(site.head("GET", "match=a&last_event_id=earliest"), { paused: true });
+  await site.stall("match=a&last_event_id=earliest");
   const { reason, queuedBytes } = await until(() => site.log[0]);
   equal(reason, "stalled");
   ok(queuedBytes < 2 ** 20);

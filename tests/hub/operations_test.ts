@@ -5,7 +5,16 @@ import { freePort } from "../support/ports.ts";
 import { which } from "../support/programs.ts";
 import { startRedis } from "../support/redis_server.ts";
 import { until } from "../support/until.ts";
-import { bearer, follow, FORM, hubTest, NODE_FRONTS, PATH, startHub } from "./harness.ts";
+import {
+  bearer,
+  follow,
+  FORM,
+  hubTest,
+  NODE_FRONTS,
+  PATH,
+  startHub,
+  tlsOptions,
+} from "./harness.ts";
 
 hubTest("metrics go by the Go hub's names", {}, async (site) => {
   await site.subscribe("match=a");
@@ -84,7 +93,7 @@ const patient = { drainTimeout: 200, maxQueuedBytes: 2 ** 30, stallTimeout: 2 **
 
 hubTest("a subscriber that never reads does not hold up the end", patient, async (site) => {
   const idle = await site.subscribe("match=idle");
-  await site.socket(site.head("GET", "match=a"), { paused: true });
+  await site.stall("match=a");
   await site.socket("");
   await site.subscribers(2);
   for (let i = 0; i < 24; i++) await site.hub.publish({ topics: ["a"], data: "x".repeat(2 ** 20) });
@@ -92,6 +101,17 @@ hubTest("a subscriber that never reads does not hold up the end", patient, async
   equal(site.hub.health().subscribers, 0);
   ok(await idle.ended);
 });
+
+hubTest("HTTP/2 clients that say goodbye leave the process standing", {}, async (site) => {
+  const { cert } = await tlsOptions();
+  for (let i = 0; i < 30; i++) {
+    using client = Deno.createHttpClient({ caCerts: [cert] });
+    const stream = await site.subscribe("match=a", {}, { client });
+    for (let j = 0; j < 3; j++) await site.request("/healthz", { client });
+    await stream.close();
+  }
+  await site.subscribers(0);
+}, ["node:http2"]);
 
 hubTest("streams end when their transport closes", {}, async (site) => {
   const stream = await site.subscribe("match=a");
