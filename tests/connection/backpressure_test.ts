@@ -6,12 +6,14 @@ import { startRedis } from "../support/redis_server.ts";
 import { recorder, take, takeTexts } from "./support.ts";
 
 const UNLIMITED = ["client-output-buffer-limit pubsub 0 0 0"];
-const PER_MIB = 16;
+/** Valkey sends a much larger payload by reference, outside its output-buffer limit. */
+const SIZE = 8192;
+const PER_MIB = (1 << 20) / SIZE;
 
-/** Publishes numbered messages of 64 KiB. */
+/** Publishes numbered messages. */
 async function flood(redis, mebibytes) {
   await using connection = await Connection.connect(redis.url);
-  const payload = new Uint8Array(65536);
+  const payload = new Uint8Array(SIZE);
   for (let i = 0; i < mebibytes * PER_MIB; i++) {
     new DataView(payload.buffer).setUint32(0, i);
     await connection.command(["PUBLISH", "flood", payload]);
@@ -70,7 +72,7 @@ Deno.test("Subscriber reports Redis's output-buffer limit as a disconnect, and h
   const published = seen.connected(2).then(() => cli(redis, "PUBLISH", "after", "x"));
   for await (const { channel, payload } of subscriber) {
     if (channel === "after") break;
-    equal(payload.length, 65536);
+    equal(payload.length, SIZE);
   }
   await published;
   deepEqual(seen.disconnects.map((error) => error.code), ["CONNECTION_LOST"]);

@@ -96,11 +96,11 @@ Deno.test("Publisher's keepalive notices a black hole while it is idle", async (
 
 Deno.test("Publisher waits out a real server's LOADING after a restart", async () => {
   await using redis = await startRedis({ config: ["rdbcompression no"] });
-  await cli(redis, "EVAL", "for i = 1, 200 do redis.call('SET', i, string.rep('x', 2048)) end", 0);
+  await cli(redis, "EVAL", "for i = 1, 200 do redis.call('SET', i, ('x'):rep(65536)) end", 0);
   await cli(redis, "SAVE");
   // Redis 5 cannot be made to load slowly, so there this is a plain restart.
   const canDelay = (await cli(redis, "CONFIG", "GET", "key-load-delay")).length > 0;
-  const slow = "key-load-delay 10000\nloading-process-events-interval-bytes 1024\n";
+  const slow = "key-load-delay 10000\n";
   if (canDelay) await Deno.writeTextFile(`${redis.dir}/redis.conf`, slow, { append: true });
   const seen = recorder();
   await using publisher = new Publisher(redis.url, seen.options);
