@@ -1,0 +1,128 @@
+import { assertEquals, assertInstanceOf, assertRejects } from "@std/assert";
+import {
+  Buffer,
+  ByteSliceStream,
+  concatReadableStreams,
+  LimitedTransformStream,
+  mergeReadableStreams,
+  TextLineStream,
+  toText,
+  toTransformStream,
+} from "@std/streams";
+import {
+  encodeCommand,
+  MemoryTransport,
+  type Message,
+  type OutgoingMessage,
+  Publisher,
+  RespDecoderStream,
+  RespEncoderStream,
+  RespMap,
+  RespProtocolError,
+  type RespValue,
+  Subscriber,
+} from "@respire/respire";
+import { createHub } from "@respire/respire/hub";
+import { startRedis } from "./_redis.ts";
+
+const bytes = (text: string) => new TextEncoder().encode(text);
+const streamOf = (text: string) => ReadableStream.from([bytes(text)]);
+
+Deno.test("RespDecoderStream reads a value that spans concatReadableStreams' sources", async () => {
+  const source = concatReadableStreams(
+    streamOf("*2\r\n$5\r\nhel"),
+    streamOf("lo\r\n:7\r\n+OK\r\n"),
+  );
+  const values = await Array.fromAsync(source.pipeThrough(new RespDecoderStream()));
+  assertEquals(values, [[bytes("hello"), 7], "OK"]);
+});
+
+Deno.test("Values survive RespEncoderStream, a Buffer and RespDecoderStream", async () => {
+  const values: RespValue[] = ["OK", 2n ** 60n, null, bytes("é\r\n"), new RespMap([["a", true]])];
+  const buffer = new Buffer();
+  await ReadableStream.from(values)
+    .pipeThrough(new RespEncoderStream({ protocol: 3 }))
+    .pipeTo(buffer.writable);
+  assertEquals(await Array.fromAsync(buffer.readable.pipeThrough(new RespDecoderStream())), values);
+});
+
+Deno.test("toText reads RespEncoderStream", async () => {
+  const encoded = ReadableStream.from<RespValue>(["OK", [1]]).pipeThrough(new RespEncoderStream());
+  assertEquals(await toText(encoded), "+OK\r\n*1\r\n:1\r\n");
+});
+
+Deno.test("RespDecoderStream gives the whole values before ByteSliceStream's cut", async () => {
+  const reader = streamOf("+one\r\n+two\r\n")
+    .pipeThrough(new ByteSliceStream(0, 8))
+    .pipeThrough(new RespDecoderStream())
+    .getReader();
+  assertEquals((await reader.read()).value, "one");
+  await assertRejects(() => reader.read(), RespProtocolError);
+});
+
+Deno.test("The codec talks to Redis over a bare socket, up to a LimitedTransformStream", async () => {
+  await using redis = await startRedis();
+  const conn = await Deno.connect({ hostname: "127.0.0.1", port: Number(new URL(redis.url).port) });
+  await ReadableStream.from([["SET", "n", "41"], ["INCR", "n"], ["PING"]].map(encodeCommand))
+    .pipeTo(conn.writable, { preventClose: true });
+  const replies = conn.readable
+    .pipeThrough(new RespDecoderStream(), { preventCancel: true })
+    .pipeThrough(new LimitedTransformStream(2));
+  assertEquals(await Array.fromAsync(replies), ["OK", 42]);
+  conn.close();
+});
+
+Deno.test("TextLineStream feeds Publisher.writable, and Subscriber.readable feeds toText", async () => {
+  await using redis = await startRedis();
+  await using subscriber = new Subscriber(redis.url);
+  await using publisher = new Publisher(redis.url);
+  await subscriber.subscribe("log");
+  const lines = Array.from({ length: 5000 }, (_, n) => `line ${n} é`);
+
+  const received = toText(subscriber.readable.pipeThrough(toTransformStream(async function* (all) {
+    for await (const message of all) {
+      yield `${message.text()}\n`;
+      if (message.text() === lines.at(-1)) return;
+    }
+  })));
+  await ReadableStream.from([lines.join("\r\n")])
+    .pipeThrough(new TextLineStream())
+    .pipeThrough(toTransformStream<string, OutgoingMessage>(async function* (all) {
+      for await (const payload of all) yield { channel: "log", payload };
+    }))
+    .pipeTo(publisher.writable);
+  assertEquals(await received, `${lines.join("\n")}\n`);
+});
+
+Deno.test("mergeReadableStreams joins two Subscribers, and ends when both close", async () => {
+  await using redis = await startRedis();
+  await using left = new Subscriber(redis.url);
+  await using right = new Subscriber(redis.url);
+  await using publisher = new Publisher(redis.url);
+  await Promise.all([left.subscribe("left"), right.psubscribe("r*")]);
+  const reader = mergeReadableStreams<Message>(left.readable, right.readable).getReader();
+  for (const channel of ["right", "left", "right"]) {
+    await publisher.publish(channel, "x");
+    const { value } = await reader.read();
+    assertEquals(value?.channel, channel);
+    assertInstanceOf(value?.payload, Uint8Array);
+  }
+  await Promise.all([left.close(), right.close()]);
+  assertEquals((await reader.read()).done, true);
+});
+
+Deno.test("TextLineStream reads the hub's event stream", async () => {
+  await using transport = new MemoryTransport();
+  await using hub = createHub({ transport, anonymous: true });
+  const { body } = await hub.fetch(new Request(`http://localhost${hub.path}?match=news`));
+  await hub.publish({ topics: ["news"], id: "1", data: "two\nlines" });
+  const lines = body!
+    .pipeThrough(new TextDecoderStream())
+    .pipeThrough(new TextLineStream())
+    .pipeThrough(new LimitedTransformStream(4));
+  const reader = lines.getReader();
+  for (const line of [":", "id: 1", "data: two", "data: lines"]) {
+    assertEquals((await reader.read()).value, line);
+  }
+  await reader.cancel();
+});
