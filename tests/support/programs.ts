@@ -3,12 +3,26 @@ import { delimiter, join } from "node:path";
 
 export const REDIS_SERVER = Deno.env.get("REDIS_SERVER") || "redis-server";
 
+/** Chrome comes first: where Ubuntu has both, `chromium` is a snap, or only a stub that asks for it. */
+const BROWSERS = [
+  "google-chrome",
+  "google-chrome-stable",
+  "chromium",
+  "chromium-browser",
+  "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+  "/Applications/Chromium.app/Contents/MacOS/Chromium",
+];
+
+/** The variables that name another binary for a program. */
+const VARIABLES = { "redis-server": "REDIS_SERVER", chromium: "CHROMIUM" };
+
 /** Each program's package, by package manager. */
 const PACKAGES = {
   "redis-server": { "apt-get": "redis-server", dnf: "redis", apk: "redis", brew: "redis" },
   openssl: { "apt-get": "openssl", dnf: "openssl", apk: "openssl", brew: "openssl" },
   nginx: { "apt-get": "nginx-light", dnf: "nginx", apk: "nginx", brew: "nginx" },
   curl: { "apt-get": "curl", dnf: "curl", apk: "curl", brew: "curl" },
+  chromium: { "apt-get": "chromium", dnf: "chromium", apk: "chromium", brew: "google-chrome" },
 };
 
 const INSTALL = {
@@ -31,19 +45,27 @@ export function which(program: string) {
   });
 }
 
+/** The full path of the binary that the tests use for a program of `PACKAGES`, or undefined. */
+export function locate(program: string) {
+  const chosen = program in VARIABLES && Deno.env.get(VARIABLES[program]);
+  return (chosen ? [chosen] : program === "chromium" ? BROWSERS : [program]).map(which).find(
+    Boolean,
+  );
+}
+
 async function succeeds(program: string, args: string[]) {
   return (await new Deno.Command(program, { args, stdin: "null" }).spawn().status).success;
 }
 
 /** Installs what is missing where that needs no password. Otherwise prints the command to run. */
 export async function ensurePrograms() {
-  const chosen = REDIS_SERVER !== "redis-server";
-  if (chosen && !which(REDIS_SERVER)) {
-    console.error(`REDIS_SERVER is ${REDIS_SERVER}, and there is no such program.`);
+  for (const [program, variable] of Object.entries(VARIABLES)) {
+    const chosen = Deno.env.get(variable);
+    if (!chosen || locate(program)) continue;
+    console.error(`${variable} is ${chosen}, and there is no such program.`);
     return false;
   }
-  const missing = Object.keys(PACKAGES)
-    .filter((program) => !which(program) && !(chosen && program === "redis-server"));
+  const missing = Object.keys(PACKAGES).filter((program) => !locate(program));
   if (missing.length === 0) return true;
 
   const manager = Object.keys(INSTALL).find(which);
@@ -57,7 +79,7 @@ export async function ensurePrograms() {
   const installed = needsSudo
     ? which("sudo") && await succeeds("sudo", ["-n", "sh", "-c", command])
     : await succeeds("sh", ["-c", command]);
-  if (installed && missing.every(which)) return true;
+  if (installed && missing.every(locate)) return true;
   console.error(`The tests need ${missing.join(", ")}. Run this, then try again:\n`);
   console.error(`  ${needsSudo ? `sudo sh -c '${command}'` : command}\n`);
   return false;
