@@ -86,7 +86,7 @@ function toHtml({ page, tokenPath }: PageSettings, script: string): string {
 <ol id="tour" aria-label="Things to try" ${page === "playground" ? "" : "hidden"}>
   <li id="step-subscribe">Subscribe to a topic</li>
   <li id="step-receive">Publish, and see it arrive</li>
-  <li id="step-miss">Drop the connection, publish again</li>
+  <li id="step-miss">Drop the connection, and publish</li>
   <li id="step-replay">Reconnect: the hub replays it</li>
 </ol>
 <main>
@@ -97,15 +97,12 @@ ${tokenPath ? "" : tokens}
   <label>Topic or pattern <input name="match" value="${TOPIC}" required ${verbatim}></label>
   <div class="pair">
     <label>Match as <select name="type">
-      <option value="exact">Exact topic</option>
+      <option value="exact">Exact</option>
       <option value="urlpattern">URL pattern</option>
     </select></label>
-    <label>Last event ID <input name="cursor" placeholder="none, or earliest" ${verbatim}></label>
+    <label>Last event ID <input name="cursor" placeholder="e.g. earliest" ${verbatim}></label>
   </div>
-  <div class="actions">
-    <button class="primary">Subscribe</button>
-    <button type="button" id="toggle" disabled>Drop connection</button>
-  </div>
+  <div class="actions"><button class="primary">Subscribe</button></div>
   <p class="error" id="subscribe-error" role="alert"></p>
 </form>
 <form class="card" id="publish" aria-labelledby="publish-title">
@@ -130,6 +127,7 @@ ${tokenPath ? tokens : ""}
     <h2 id="updates-title">Updates</h2>
     <p id="state" role="status" data-state="idle">Not subscribed</p>
     <button type="button" class="quiet" id="clear">Clear</button>
+    <button type="button" id="toggle" disabled>Drop connection</button>
   </div>
   <div id="log" role="log" tabindex="0" aria-label="Updates, newest first"><ol id="feed"></ol></div>
 </section>

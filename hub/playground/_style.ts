@@ -49,7 +49,7 @@ main { display: grid; grid-template-columns: 25rem 1fr; gap: 1rem; }
 details.card { display: block; padding-block: 0.75rem; }
 details > :not(summary) { margin-top: 0.7rem; }
 summary { cursor: pointer; font-weight: 600; }
-.pair { display: grid; grid-template-columns: 2fr 3fr; gap: 0.7rem; align-items: end; }
+.pair { display: grid; grid-template-columns: 1fr 1fr; gap: 0.7rem; align-items: end; }
 .actions, .heading { display: flex; gap: 0.7rem; align-items: center; }
 .hint { color: var(--muted); font-size: 0.8125rem; }
 .error { color: var(--bad); font-size: 0.875rem; }
@@ -81,6 +81,7 @@ button:disabled { opacity: 0.45; cursor: default; }
 #state:is([data-state="waiting"], [data-state="dropped"]) { --tone: var(--warn); }
 #state[data-state="refused"] { --tone: var(--bad); }
 
+#toggle { min-width: 10.5rem; font-size: 0.875rem; }
 #updates { flex: 1; }
 #log { flex: 1 1 0; min-height: 16rem; overflow-y: auto; border-radius: 0.45rem; }
 #feed { display: grid; gap: 0.5rem; }
@@ -109,7 +110,7 @@ button:disabled { opacity: 0.45; cursor: default; }
 @media (max-width: 52rem) {
   body { padding: 1rem 0.75rem; }
   main { grid-template-columns: 1fr; }
-  #tour { display: grid; grid-template-columns: 1fr 1fr; gap: 0.5rem; font-size: 0.8125rem; }
+  #tour { display: grid; justify-content: start; gap: 0.25rem; font-size: 0.875rem; }
   /* The updates come straight after the button that publishes them. */
   .column { display: contents; }
   main > :first-child > #tokens:last-child { order: 1; }
@@ -119,6 +120,7 @@ button:disabled { opacity: 0.45; cursor: default; }
   /* Safari zooms in on a field whose text is smaller. */
   input, select, textarea { font-size: 1rem; }
   input, select, button, .check { min-height: 2.75rem; }
-  .pair { grid-template-columns: 5fr 8fr; }
+  .heading { flex-wrap: wrap; gap: 0.5rem; }
+  #toggle { width: 100%; }
 }
 `;

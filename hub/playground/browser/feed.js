@@ -18,8 +18,8 @@ export class Feed {
   }
 
   gap() {
-    const text = "Updates may have been missed here: history does not reach back to your last " +
-      "event ID. An application would now load its state again.";
+    const text = "Updates may have been missed here: the hub has no unbroken history " +
+      "since your last event. An application would now load its state again.";
     this.#add("gap", [this.#element("span", "badge", "gap")], text);
   }
 
