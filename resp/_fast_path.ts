@@ -1,16 +1,22 @@
 // Most of what Redis sends is a few types, with short headers, whole within one chunk. This reads
-// those in place, some ten times quicker than the decoder's general path. It stops ahead of anything
-// else, be it rare, split, malformed or past a limit, so it needs no errors and no state of its own.
+// those in place. It stops ahead of anything else, be it rare, split, malformed or past a limit, so
+// it needs no errors and no state of its own.
 import type { Input } from "./_input.ts";
 import { makeItems, type Stack, STREAMED } from "./_stack.ts";
 import * as wire from "./_wire.ts";
 import type { RespDecoderOptions } from "./decoder.ts";
 import { RespPush, type RespValue } from "./values.ts";
 
-const { ARRAY, BULK_STRING, CR, INTEGER, LF, MINUS, PUSH, SIMPLE_STRING, ZERO } = wire;
+const { ARRAY, BULK_STRING, INTEGER, LF, PUSH, ZERO } = wire;
 
-/** The longest line read here. Nine digits always fit the integers that V8 does not box. */
-export const SHORT_LINE = 9;
+// Runs of bytes, as a little-endian read gives them.
+const CRLF = 0x0a0d;
+const OK_CR = 0x0d4b4f2b; // +OK\r
+const NULL_CR = 0x0d312d24; // $-1\r
+
+/** The most digits read here: what fits in 31 bits beside a header's length. */
+export const SHORT_LINE = 8;
+const SHORTEST_HEADER = 4;
 
 export type Limits = Required<Omit<RespDecoderOptions, "copy">>;
 
@@ -21,72 +27,58 @@ export type Limits = Required<Omit<RespDecoderOptions, "copy">>;
  * will inline and lost a sixth of its speed.
  */
 export function readCommon(input: Input, stack: Stack, limits: Limits): RespValue | undefined {
-  const { bytes } = input;
-  // Reading past `last` would give the right answers, but makes V8 deoptimize the loop.
-  const last = input.length - 1;
+  const { view, length: end } = input;
   let position = input.position;
-  // The innermost aggregate stays off the stack, which a flat one such as a message never touches.
-  let items: RespValue[] | undefined;
-  let itemsType = 0, length = 0, count = 0;
 
-  while (position + 2 < last) {
-    const type = bytes[position];
-    const stop = Math.min(position + 1 + SHORT_LINE, last);
-    let at = position + 1;
-    let byte = bytes[at];
-    let number = 0;
-    let value: RespValue = null;
+  while (position + SHORTEST_HEADER <= end) {
+    const word = view.getInt32(position, true);
+    const type = word & 0xff;
+    let value: RespValue;
 
-    if (type === SIMPLE_STRING) {
-      // The commonest reply of all needs no new string.
-      const isOk = byte === 0x4f && bytes[at + 1] === 0x4b;
-      value = isOk ? "OK" : "";
-      if (isOk) byte = bytes[at += 2];
-      for (; byte > CR && byte < 0x80 && at < stop; byte = bytes[++at]) {
-        value += String.fromCharCode(byte);
-      }
-    } else if (byte >= ZERO && byte <= ZERO + 9) {
-      do {
-        number = (number * 10 + byte - ZERO) | 0;
-        byte = bytes[++at];
-      } while (byte >= ZERO && byte <= ZERO + 9 && at < stop);
-    } else if (type === BULK_STRING && byte === MINUS && bytes[at + 1] === ZERO + 1) {
-      number = -1;
-      byte = bytes[at += 2];
-    } else break;
-    if (byte !== CR || at === last || bytes[at + 1] !== LF) break;
-    at += 2;
+    if (word === OK_CR || word === NULL_CR) {
+      if (position + 4 === end || view.getUint8(position + 4) !== LF) break;
+      value = word === OK_CR ? "OK" : null;
+      position += 5;
+    } else {
+      const header = readHeader(view, word, position, end);
+      if (header < 0) break;
+      const number = header >> 4;
+      const after = position + (header & 0xf);
 
-    if (type === BULK_STRING) {
-      if (number >= 0) {
-        const end = at + number;
-        if (end >= last || number > limits.maxBulkLength) break;
-        if (bytes[end] !== CR || bytes[end + 1] !== LF) break;
+      if (type === BULK_STRING) {
+        if (number > limits.maxBulkLength || !endsLine(view, after + number, end)) break;
         // `subarray` does the same, but first looks up which constructor to call.
-        value = new Uint8Array(input.buffer, input.byteOffset + at, number);
-        at = end + 2;
-      }
-    } else if (type === INTEGER) {
-      value = number;
-    } else if (type === ARRAY || type === PUSH) {
-      if (items !== undefined) stack.open(itemsType, length, items, count);
-      items = undefined;
-      if (number === 0 || number > limits.maxElements || stack.depth >= limits.maxDepth) break;
-      items = makeItems(number);
-      itemsType = type;
-      length = number;
-      count = 0;
-      position = at;
-      continue;
-    } else if (type !== SIMPLE_STRING) break;
-    position = at;
-
-    if (items !== undefined) {
-      items[count++] = value;
-      if (count < length) continue;
-      value = itemsType === ARRAY ? items : new RespPush(items);
-      items = undefined;
+        value = new Uint8Array(input.buffer, input.byteOffset + after, number);
+        position = after + number + 2;
+      } else if (type === INTEGER) {
+        value = number;
+        position = after;
+      } else if (type === ARRAY || type === PUSH) {
+        if (number > limits.maxElements || stack.depth >= limits.maxDepth) break;
+        position = after;
+        // Messages and commands are all bulk strings. A loop for them alone, which keeps off the
+        // stack, reads them 5 to 10% faster.
+        const items = makeItems(number);
+        let count = 0;
+        while (count < number && position + SHORTEST_HEADER <= end) {
+          const word = view.getInt32(position, true);
+          if ((word & 0xff) !== BULK_STRING) break;
+          const header = readHeader(view, word, position, end);
+          const length = header >> 4;
+          const start = position + (header & 0xf);
+          if (header < 0 || length > limits.maxBulkLength) break;
+          if (!endsLine(view, start + length, end)) break;
+          items[count++] = new Uint8Array(input.buffer, input.byteOffset + start, length);
+          position = start + length + 2;
+        }
+        if (count < number) {
+          stack.open(type, number, items, count);
+          continue;
+        }
+        value = type === ARRAY ? items : new RespPush(items);
+      } else break;
     }
+
     const whole = stack.top === undefined ? value : stack.add(value);
     // Only the general path counts the elements of a streamed aggregate against their limit.
     if (whole !== undefined || stack.top!.length === STREAMED) {
@@ -94,7 +86,26 @@ export function readCommon(input: Input, stack: Stack, limits: Limits): RespValu
       return whole;
     }
   }
-
-  if (items !== undefined) stack.open(itemsType, length, items, count);
   input.position = position;
+}
+
+/**
+ * Reads a type byte, digits and a CRLF, whose first four bytes are `word`. Gives the number shifted
+ * left by four bits, plus the header's length; or -1 if there is no such header.
+ */
+function readHeader(view: DataView, word: number, start: number, end: number): number {
+  let number = ((word >> 8) & 0xff) - ZERO;
+  if (number < 0 || number > 9) return -1;
+  if (word >> 16 === CRLF) return number << 4 | SHORTEST_HEADER;
+  let at = start + 2;
+  for (; at < end && at <= start + SHORT_LINE; at++) {
+    const digit = view.getUint8(at) - ZERO;
+    if (digit < 0 || digit > 9) break;
+    number = (number * 10 + digit) | 0;
+  }
+  return endsLine(view, at, end) ? number << 4 | (at + 2 - start) : -1;
+}
+
+function endsLine(view: DataView, at: number, end: number): boolean {
+  return at + 2 <= end && view.getUint16(at, true) === CRLF;
 }

@@ -1,6 +1,7 @@
 import { LF } from "./_wire.ts";
 
 const EMPTY = new Uint8Array(0);
+const EMPTY_VIEW = new DataView(EMPTY.buffer);
 
 const SLAB_SIZE = 32 * 1024;
 
@@ -58,6 +59,8 @@ export class Collector {
 export class Input {
   /** The chunk being read. It is used up for as long as a read is unfinished. */
   bytes: Uint8Array = EMPTY;
+  /** The same bytes, for reading several at once. */
+  view: DataView = EMPTY_VIEW;
   /** Copies of the properties of `bytes`, whose getters are too slow to call for each value. */
   buffer: ArrayBufferLike = EMPTY.buffer;
   byteOffset = 0;
@@ -95,6 +98,7 @@ export class Input {
     const { buffer, byteOffset, length } = this.#chunks[this.#next];
     // A plain view, even of a Node.js Buffer, so that V8 compiles the readers for one class.
     this.bytes = new Uint8Array(buffer, byteOffset, length);
+    this.view = new DataView(buffer, byteOffset, length);
     this.buffer = buffer;
     this.byteOffset = byteOffset;
     this.length = length;

@@ -48,6 +48,12 @@ export class Stack {
 }
 
 export function makeItems(length: number): RespValue[] {
+  // A literal is allocated in line, which saves about 4% on a short message.
+  // Its items are variables, since a literal of constants is copied on the first write.
+  const gap = null;
+  if (length === 2) return [gap, gap];
+  if (length === 3) return [gap, gap, gap];
+  if (length === 4) return [gap, gap, gap, gap];
   return length > 0 && length <= MOST_PREALLOCATED ? new Array(length) : [];
 }
 

@@ -1,7 +1,6 @@
 // The bytes that give RESP its shape, by their names in the specification.
 export const CR = 0x0d;
 export const LF = 0x0a;
-export const MINUS = 0x2d;
 export const ZERO = 0x30;
 
 export const SIMPLE_STRING = 0x2b; // +

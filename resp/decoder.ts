@@ -80,17 +80,16 @@ interface Element {
 export class RespDecoder {
   readonly #copy: boolean;
   readonly #limits = { ...DEFAULT_LIMITS };
+  readonly #hasFastPath: boolean;
 
   #input = new Input();
   #stack = new Stack();
   #element: Element | undefined;
   /** The parts so far, while inside a streamed string. */
   #parts: Collector | undefined;
-  /** What `#allowsFastPath` would say, kept between calls; never set after an error. */
-  #fast = false;
-  /** Where the last whole value ended. */
-  #offset = 0;
-  /** Once set, it is thrown until `reset`: what follows a fault cannot be framed. */
+  /** The offset of the value that has begun, or `undefined` between values. */
+  #start: number | undefined;
+  /** Thrown until `reset`, since what follows a fault cannot be framed. `#start` stays set too. */
   #error: RespProtocolError | undefined;
 
   /** Throws a `RangeError` if a limit is not a whole number from 0 up. */
@@ -103,11 +102,12 @@ export class RespDecoder {
       }
       this.#limits[name] = limit;
     }
+    this.#hasFastPath = this.#limits.maxLineLength >= SHORT_LINE;
   }
 
   /** How many bytes the values returned so far took up: the offset at which the next one starts. */
   get offset(): number {
-    return this.#offset;
+    return this.#start ?? this.#input.offset;
   }
 
   /** Adds input. The caller may reuse `chunk` afterwards, unless `copy` is `false`. */
@@ -124,10 +124,14 @@ export class RespDecoder {
    * Bad input throws a `RespProtocolError`, after every value before it, and again on each call.
    */
   parse(): RespValue | undefined {
-    let value = this.#fast ? readCommon(this.#input, this.#stack, this.#limits) : undefined;
-    if (value === undefined) value = this.#readOn();
-    if (value !== undefined) this.#offset = this.#input.offset;
-    return value;
+    if (this.#start === undefined && this.#hasFastPath) {
+      const input = this.#input;
+      const { position } = input;
+      const value = readCommon(input, this.#stack, this.#limits);
+      if (value !== undefined) return value;
+      this.#start = input.offset - (input.position - position);
+    }
+    return this.#readOn();
   }
 
   /**
@@ -139,12 +143,15 @@ export class RespDecoder {
     if (this.#input.fill()) {
       throw new TypeError("Cannot end with input unread: call parse() until it gives undefined");
     }
-    const { offset } = this.#input;
-    if (offset === this.#offset) return;
+    if (this.#start === undefined) return;
     const { type } = this.#element ?? this.#stack.top ?? {};
     const inside = this.#parts ? "streamed string" : wire.TYPE_NAMES.get(type!);
-    const where = `in the value that starts at byte ${this.#offset}`;
-    this.#fail("truncated", offset, `the input ends with an unfinished ${inside}, ${where}`);
+    const where = `in the value that starts at byte ${this.#start}`;
+    this.#fail(
+      "truncated",
+      this.#input.offset,
+      `the input ends with an unfinished ${inside}, ${where}`,
+    );
   }
 
   /**
@@ -154,26 +161,30 @@ export class RespDecoder {
   reset(offset = 0): void {
     this.#input = new Input(offset);
     this.#stack = new Stack();
-    this.#element = this.#parts = this.#error = undefined;
-    this.#offset = offset;
+    this.#element =
+      this.#parts =
+      this.#start =
+      this.#error =
+        undefined;
   }
 
   /** Takes the general path wherever the fast one stops, until a value is whole or input runs out. */
   #readOn(): RespValue | undefined {
     if (this.#error !== undefined) throw this.#error;
     const input = this.#input;
+    this.#start ??= input.offset;
     let value: RespValue | undefined;
     while (value === undefined && input.fill()) {
       if (this.#allowsFastPath()) value = readCommon(input, this.#stack, this.#limits);
       if (value === undefined && input.position < input.length) value = this.#readElement();
     }
-    this.#fast = this.#allowsFastPath();
+    if (value !== undefined || this.#start === input.offset) this.#start = undefined;
     return value;
   }
 
   #allowsFastPath(): boolean {
-    return this.#element === undefined && this.#parts === undefined &&
-      this.#stack.top?.length !== STREAMED && this.#limits.maxLineLength >= SHORT_LINE;
+    return this.#hasFastPath && this.#element === undefined && this.#parts === undefined &&
+      this.#stack.top?.length !== STREAMED;
   }
 
   /** The general path: reads what has arrived of the next line or payload, of any type. */
@@ -316,7 +327,6 @@ export class RespDecoder {
   }
 
   #fail(code: RespProtocolErrorCode, offset: number, reason: string): never {
-    this.#fast = false;
     throw this.#error = new RespProtocolError(code, offset, reason);
   }
 }

@@ -49,7 +49,7 @@ Deno.test("any run of elements under tight limits is read alike however it is sp
     maxDepth: fc.nat(4),
     maxElements: fc.nat(4),
     maxBulkLength: fc.nat(4),
-    maxLineLength: fc.constantFrom(1, 9, 10),
+    maxLineLength: fc.constantFrom(1, 7, 8, 10),
   }, { requiredKeys: [] });
   const agrees = (run, size, options) => {
     assertSplitsAgree(raw(run.map((text) => `${text}\r\n`).join("")), size, options);
