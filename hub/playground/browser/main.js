@@ -136,7 +136,10 @@ export function main(settings, { Feed, HubClient, Roster }) {
   $("clear").addEventListener("click", () => feed.clear());
 
   // Without a stream, no event tells of those who come and go.
-  setInterval(() => state === "dropped" && !document.hidden && refreshRoster(), 2000);
+  setInterval(
+    () => state === "dropped" && !document.hidden && !roster.refused && refreshRoster(),
+    2000,
+  );
 
   $("hub-url").textContent = location.origin + settings.path;
   if (!settings.subscriptions) {

@@ -3,6 +3,8 @@ export class Roster {
   static #MAX_NAMES = 50;
   /** The least time between two requests, however many subscribers come and go. */
   static #PAUSE = 250;
+  /** The latest request was refused. Polling would only fill the hub's log. */
+  refused = false;
   #list;
   #note;
   #client;
@@ -23,10 +25,11 @@ export class Roster {
     if (this.#loading) return;
     this.#loading = true;
     while (this.#stale) {
-      this.#stale = false;
+      this.#stale = this.refused = false;
       try {
         this.#show(await this.#client.subscriptions(this.#matcher));
       } catch (error) {
+        this.refused = Boolean(error.final);
         this.#list.replaceChildren();
         this.#note.textContent = `Cannot list the subscribers. ${error.message}`;
       }
