@@ -10,9 +10,11 @@
  */
 
 import { parseArgs } from "node:util";
-import manifest from "../deno.json" with { type: "json" };
 import { type Command, painter, UsageError, writeErr, writeOut } from "./_command.ts";
 import { suggest } from "./_suggest.ts";
+
+/** As in deno.json, which `deno pack` leaves out of its tarball. */
+const VERSION = "0.1.0";
 
 // Loaded on demand, so that no command pays for another's packages or permissions.
 const COMMANDS = new Map<string, [summary: string, load: () => Promise<{ command: Command }>]>([
@@ -66,7 +68,7 @@ async function dispatch([name, ...args]: string[]): Promise<number | void> {
   }
   if (name === "help" && args.length > 0) return dispatch([args[0], "--help"]);
   if (["help", "--help", "-h"].includes(name)) return writeOut(HELP);
-  if (["--version", "-V"].includes(name)) return writeOut(`respire ${manifest.version}\n`);
+  if (["--version", "-V"].includes(name)) return writeOut(`respire ${VERSION}\n`);
   const [, load] = COMMANDS.get(name) ?? [];
   if (load) return runCommand((await load()).command, args);
   const [kind, known] = name.startsWith("-")

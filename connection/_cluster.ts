@@ -88,7 +88,7 @@ export class Cluster {
 
   #learn(reply: RespValue, from: Link): void {
     if (reply instanceof RespError && reply.message.includes("cluster support disabled")) {
-      throw failure("HANDSHAKE_FAILED", from.name, "it is no Cluster node", { cause: reply });
+      throw failure("handshake_failed", from.name, "it is no Cluster node", { cause: reply });
     }
     // A slot that the reply leaves out goes to this node, which then redirects or says why not.
     // That covers an ACL that refuses the whole command.

@@ -4,6 +4,7 @@ export { backoffDelay, sleep } from "./_backoff.ts";
 export { notify, toError } from "./_callbacks.ts";
 export { checkRange, MAX_DELAY } from "./_check_range.ts";
 export { type ClusterNode, isTransient, parseRedirect } from "./_cluster.ts";
+export { createDeployment, type Deployment } from "./_deployment.ts";
 export type { Link, Request } from "./_link.ts";
 export { Queue } from "./_queue.ts";
 export { isReplica } from "./_replies.ts";

@@ -63,7 +63,7 @@ export class Link {
       isWriting: () => this.#flushing !== undefined,
       isPaused: () => this.#pause !== undefined,
       ping: () => this.#ping(),
-      timeOut: (reason) => this.fail("TIMEOUT", reason),
+      timeOut: (reason) => this.fail("timeout", reason),
     });
     this.#watchdog.watch(limits);
     this.closed = this.#read().then(async () => {
@@ -132,7 +132,7 @@ export class Link {
   answer(reply: RespValue): void {
     if (this.#answered === this.#handed) {
       const what = reply instanceof RespError ? `"${reply.message}"` : "a reply";
-      return this.fail("PROTOCOL_ERROR", `the server sent ${what} to no command`);
+      return this.fail("protocol_error", `the server sent ${what} to no command`);
     }
     const request = this.#requests.shift()!;
     if (reply instanceof RespError) request.reject(reply);
@@ -170,7 +170,7 @@ export class Link {
   /** Ends the link on purpose. */
   async close(): Promise<void> {
     if (!this.#cause) {
-      this.destroy(new ConnectionError("CLOSED", `The connection to ${this.name} was closed`));
+      this.destroy(new ConnectionError("closed", `The connection to ${this.name} was closed`));
     }
     await this.closed;
   }
@@ -216,7 +216,7 @@ export class Link {
         this.#written = this.#handed;
       }
     } catch (cause) {
-      this.fail("CONNECTION_LOST", toError(cause).message, { cause });
+      this.fail("connection_lost", toError(cause).message, { cause });
     }
     this.#flushing = undefined;
   }
@@ -242,11 +242,11 @@ export class Link {
       }
     } catch (cause) {
       if (!(cause instanceof RespProtocolError && cause.code === "truncated")) {
-        this.fail("PROTOCOL_ERROR", toError(cause).message, { cause });
+        this.fail("protocol_error", toError(cause).message, { cause });
       }
     }
-    if (failure) this.fail("CONNECTION_LOST", toError(failure).message, { cause: failure });
-    else this.fail("CONNECTION_LOST", "the server closed it");
+    if (failure) this.fail("connection_lost", toError(failure).message, { cause: failure });
+    else this.fail("connection_lost", "the server closed it");
   }
 
   #dispatch(value: RespValue): void {

@@ -28,7 +28,7 @@ export async function openLink(
   const dial = new AbortController();
   const forget = onAbort(signal, () => dial.abort(signal.reason));
   const timer = dialTimeout === 0 ? undefined : setTimeout(() => {
-    dial.abort(failure("TIMEOUT", name, `it was not ready within ${dialTimeout} ms`));
+    dial.abort(failure("timeout", name, `it was not ready within ${dialTimeout} ms`));
   }, dialTimeout);
 
   let link: Link | undefined;
@@ -47,13 +47,13 @@ export async function openLink(
     await link?.close();
     dial.signal.throwIfAborted();
     if (!(error instanceof ConnectionError)) {
-      throw failure("DIAL_FAILED", name, toError(error).message, { cause: error });
+      throw failure("dial_failed", name, toError(error).message, { cause: error });
     }
     // The caller's command was never sent, whatever became of the handshake's.
     const cause = error.outcomeUnknown ? error.cause as ConnectionError : error;
     // In TLS 1.3, a client hears that its certificate was refused only at its first read.
-    if (settings.tls && cause.code === "CONNECTION_LOST" && isTlsFailure(cause.cause)) {
-      throw failure("TLS_FAILED", name, toError(cause.cause).message, { cause: cause.cause });
+    if (settings.tls && cause.code === "connection_lost" && isTlsFailure(cause.cause)) {
+      throw failure("tls_failed", name, toError(cause.cause).message, { cause: cause.cause });
     }
     throw cause;
   } finally {
@@ -82,10 +82,10 @@ async function getCredentials(
   try {
     credentials = await abortable(Promise.resolve(callback(signal)), signal);
   } catch (cause) {
-    throw failure("NOT_READY", name, "the credentials callback failed", { cause });
+    throw failure("not_ready", name, "the credentials callback failed", { cause });
   }
   if (typeof credentials?.password !== "string") {
-    throw failure("AUTH_FAILED", name, "the credentials callback gave no { password }");
+    throw failure("auth_failed", name, "the credentials callback gave no { password }");
   }
   return credentials;
 }
@@ -103,11 +103,11 @@ async function handshake(link: Link, settings: Settings, credentials?: Credentia
   ].map((reply) => Promise.resolve(reply).then((value) => checkReady(link, value))));
 
   if (ping instanceof RespError && ping.code === "NOAUTH") {
-    throw failure("AUTH_FAILED", link.name, "it needs a password", { cause: ping });
+    throw failure("auth_failed", link.name, "it needs a password", { cause: ping });
   }
   if (select instanceof RespError) {
     const reason = `it refused database ${database}: ${select.message}`;
-    throw failure("HANDSHAKE_FAILED", link.name, reason, { cause: select });
+    throw failure("handshake_failed", link.name, reason, { cause: select });
   }
   if (hello !== null && !(hello instanceof RespError)) link.protocol = 3;
 }
@@ -116,10 +116,10 @@ async function handshake(link: Link, settings: Settings, credentials?: Credentia
 function checkReady(link: Link, reply: RespValue): RespValue {
   if (!(reply instanceof RespError)) return reply;
   if (NOT_READY.test(reply.message)) {
-    throw failure("NOT_READY", link.name, reply.message, { cause: reply });
+    throw failure("not_ready", link.name, reply.message, { cause: reply });
   }
   if (reply.code === "DENIED") {
-    throw failure("HANDSHAKE_FAILED", link.name, reply.message, { cause: reply });
+    throw failure("handshake_failed", link.name, reply.message, { cause: reply });
   }
   return reply;
 }
@@ -134,7 +134,7 @@ async function authenticate(link: Link, { username, password }: Credentials): Pr
   let said = (reply as RespError).message.replace(/,? with args.*/s, "");
   if (password) said = said.replaceAll(password, "***");
   if (lacksUsers && username !== "default") said = "a user name needs Redis 6 or later";
-  throw failure("AUTH_FAILED", link.name, `it refused the credentials: ${said}`);
+  throw failure("auth_failed", link.name, `it refused the credentials: ${said}`);
 }
 
 /** Gives what `open` makes of the first address that works. Otherwise throws one error for all. */
@@ -154,7 +154,7 @@ export async function tryEach<A extends Address, T>(
   }
   if (errors.length === 1) throw errors[0];
   // A server that answered says more than one that is down.
-  const { code } = errors.find(({ code }) => code !== "DIAL_FAILED" && code !== "TIMEOUT") ??
+  const { code } = errors.find(({ code }) => code !== "dial_failed" && code !== "timeout") ??
     errors[0];
   const message = errors.map((error) => error.message).join(". ");
   throw new ConnectionError(code, message, { cause: new AggregateError(errors) });

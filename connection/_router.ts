@@ -23,7 +23,7 @@ type Route = { state: "dialing" } | { state: "ready"; link: Link } | { state: "w
 
 /** The route of everything but a Cluster's sharded channels. No address has this name. */
 const HOME = "";
-const REFUSALS = ["AUTH_FAILED", "TLS_FAILED", "HANDSHAKE_FAILED"];
+const REFUSALS = ["auth_failed", "tls_failed", "handshake_failed"];
 /** A link that is lost sooner than this, again and again, is not redialed at once. */
 const STEADY_AGE = 1000;
 
@@ -105,7 +105,7 @@ export class Router {
     const link = await this.#dial(node).catch((error: ConnectionError) => {
       if (signal.aborted) return;
       // A rotating token that has just expired deserves a second try before anyone gives up.
-      const mayRotate = error.code === "AUTH_FAILED" && this.#settings.credentialsRotate;
+      const mayRotate = error.code === "auth_failed" && this.#settings.credentialsRotate;
       const refused = REFUSALS.includes(error.code) && (!mayRotate || history.code === error.code);
       history.code = error.code;
       this.#events.onDialError(error, refused);
@@ -149,7 +149,7 @@ export class Router {
       return link;
     } catch (error) {
       await link.close();
-      throw link.cause!.code === "CLOSED" ? error : link.cause;
+      throw link.cause!.code === "closed" ? error : link.cause;
     } finally {
       signal.removeEventListener("abort", abandon);
     }

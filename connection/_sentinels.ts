@@ -61,12 +61,12 @@ export class Sentinels {
   #openMaster(address: TcpAddress, signal: AbortSignal): Promise<Link> {
     return openLink(address, this.#settings, signal, async (link) => {
       if (isReplica(await link.attempt(["ROLE"]))) {
-        throw failure("NOT_MASTER", link.name, "a Sentinel names it master, but it is a replica");
+        throw failure("not_master", link.name, "a Sentinel names it master, but it is a replica");
       }
     }).catch((error) => {
-      if (error?.code !== "AUTH_FAILED" || this.#settings.credentials) throw error;
+      if (error?.code !== "auth_failed" || this.#settings.credentials) throw error;
       const hint = "in a Sentinel URL, the master's is the option password";
-      throw new ConnectionError("AUTH_FAILED", `${error.message} (${hint})`, { cause: error });
+      throw new ConnectionError("auth_failed", `${error.message} (${hint})`, { cause: error });
     });
   }
 
@@ -78,7 +78,7 @@ export class Sentinels {
         const current = watch;
         current.onSwitch = () => {
           const master = formatAddress(current.master);
-          if (master !== link.name) link.fail("NOT_MASTER", `the master is now ${master}`);
+          if (master !== link.name) link.fail("not_master", `the master is now ${master}`);
         };
         current.onSwitch();
         const forget = onAbort(link.signal, () => current.link.close());
@@ -97,9 +97,9 @@ export class Sentinels {
       await openLink(address, this.#sentinelSettings, signal, async (link) => {
         watch = await this.#ask(link, address);
       }).catch((error) => {
-        if (error?.code !== "AUTH_FAILED") throw error;
+        if (error?.code !== "auth_failed") throw error;
         const hint = "it is a Sentinel, whose password goes before the URL's host";
-        throw new ConnectionError("AUTH_FAILED", `${error.message} (${hint})`, { cause: error });
+        throw new ConnectionError("auth_failed", `${error.message} (${hint})`, { cause: error });
       });
       const keepAliveInterval = this.#settings.keepAliveInterval || WATCH_KEEPALIVE;
       watch.link.watch({ ...this.#settings, keepAliveInterval });
@@ -130,12 +130,12 @@ export class Sentinels {
     for (const cause of [answer, subscribed]) {
       if (!(cause instanceof RespError)) continue;
       const reason = `it does not serve as a Sentinel: ${cause.message}`;
-      throw failure("HANDSHAKE_FAILED", link.name, reason, { cause });
+      throw failure("handshake_failed", link.name, reason, { cause });
     }
     const [host, port] = itemsOf(answer).map(textOf);
     if (!host) {
       const reason = `this Sentinel knows no master named ${JSON.stringify(name)}`;
-      throw failure("HANDSHAKE_FAILED", link.name, reason);
+      throw failure("handshake_failed", link.name, reason);
     }
     watch.master ??= { host, port: Number(port) };
     this.#candidates = distinct([address, ...this.#seeds, ...itemsOf(peers).map(toAddress)]);

@@ -83,7 +83,7 @@ export class Session {
         if (textOf(kind) === command && named instanceof Uint8Array && sameBytes(named, name)) {
           return finish();
         }
-        this.link.fail("PROTOCOL_ERROR", `the server did not acknowledge ${command}`);
+        this.link.fail("protocol_error", `the server did not acknowledge ${command}`);
         finish(this.link.cause);
       },
       reject: finish,
@@ -129,7 +129,7 @@ export class Session {
   }
 
   #malformed(): true {
-    this.link.fail("PROTOCOL_ERROR", "the server sent a malformed Pub/Sub frame");
+    this.link.fail("protocol_error", "the server sent a malformed Pub/Sub frame");
     return true;
   }
 

@@ -116,7 +116,7 @@ export class Subscriptions {
         if (!(error instanceof RespError) || error.code === "MOVED") return left.resolve();
         // So does a new link, where Redis cannot serve this one.
         if (!isTransient(error)) return left.reject(error);
-        session.link.fail("NOT_READY", error.message, { cause: error });
+        session.link.fail("not_ready", error.message, { cause: error });
         left.resolve();
       });
     }
@@ -136,7 +136,7 @@ export class Subscriptions {
       subscription.ack?.reject(error);
       subscription.ack = undefined;
     }
-    if (error instanceof ConnectionError && error.code !== "QUEUE_FULL") return;
+    if (error instanceof ConnectionError && error.code !== "queue_full") return;
     for (const left of this.#leaving.values()) left.reject(error);
     this.#leaving.clear();
   }
@@ -187,7 +187,7 @@ export class Subscriptions {
     this.#place(subscription);
     if (!this.connected) return;
     const message = `The slot of a sharded channel has left ${session.link.name}`;
-    this.#interrupt(new ConnectionError("SLOT_MOVED", message));
+    this.#interrupt(new ConnectionError("slot_moved", message));
   }
 
   #place(subscription: Subscription): void {

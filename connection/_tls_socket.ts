@@ -24,7 +24,7 @@ async function loadPem<T extends string | string[]>(
   file: string | undefined,
 ): Promise<T | string | undefined> {
   const failure = (reason: string, options?: ErrorOptions) =>
-    new ConnectionError("TLS_FAILED", `Cannot use the TLS ${what}: ${reason}`, options);
+    new ConnectionError("tls_failed", `Cannot use the TLS ${what}: ${reason}`, options);
   const pem = text ?? (file && await Deno.readTextFile(file).catch((cause) => {
     throw failure(cause.message, { cause });
   }));
@@ -60,7 +60,7 @@ export async function dialTlsSocket(
   const name = nameToVerify(address, settings);
   const refusal = (cause: unknown) =>
     new ConnectionError(
-      "TLS_FAILED",
+      "tls_failed",
       `Cannot set up TLS with ${formatAddress(address)}: ${toError(cause).message}`,
       { cause },
     );

@@ -59,14 +59,14 @@ export class Connection implements AsyncDisposable {
     const forget = onAbort(signal, () => link.close());
     this.closed = link.closed.then((cause) => {
       forget();
-      return cause.code === "CLOSED" ? undefined : cause;
+      return cause.code === "closed" ? undefined : cause;
     });
   }
 
   /**
    * Dials, and resolves once the server has answered the handshake.
    *
-   * With a Sentinel URL it connects to the master, and ends with `NOT_MASTER` when the Sentinels
+   * With a Sentinel URL it connects to the master, and ends with `not_master` when the Sentinels
    * name another or a write is answered `READONLY`.
    *
    * Rejects with a `TypeError` or a `RangeError` for a bad URL or option, with the signal's reason,
@@ -86,7 +86,7 @@ export class Connection implements AsyncDisposable {
       if (value instanceof RespPush) notify(onPush, [value]);
       // Before Redis 7, an error inside a script is wrapped in ERR.
       if (followsMaster && value instanceof RespError && /(^|-)READONLY /.test(value.message)) {
-        link.onBatch = () => link.fail("NOT_MASTER", "it has become a replica");
+        link.onBatch = () => link.fail("not_master", "it has become a replica");
       }
       return false;
     };
@@ -116,7 +116,7 @@ export class Connection implements AsyncDisposable {
     }
     if (link.pending >= MAX_PENDING || link.unsent >= MAX_UNSENT_BYTES) {
       const reason = `${link.pending} commands and ${link.unsent} unsent bytes are waiting`;
-      return Promise.reject(new ConnectionError("QUEUE_FULL", `Cannot send a command: ${reason}`));
+      return Promise.reject(new ConnectionError("queue_full", `Cannot send a command: ${reason}`));
     }
     // An aborted call keeps its place in line, so its reply goes to nobody else.
     return abortable(link.command(args), signal);

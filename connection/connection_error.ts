@@ -1,32 +1,32 @@
 /**
  * Why a {@linkcode ConnectionError} happened. The codes are stable; the messages are not.
  *
- * - `DIAL_FAILED`: the server could not be reached.
- * - `TLS_FAILED`: one side refused the other's certificate, or a PEM file could not be used.
- * - `AUTH_FAILED`: the server refused the credentials, or wants some.
- * - `HANDSHAKE_FAILED`: the server refused another setting, such as the database number.
- * - `NOT_READY`: the server is loading, busy or full, or the credentials callback failed.
- * - `NOT_MASTER`: there is no master to be found, or the server has stopped being it.
- * - `SLOT_MOVED`: a Cluster node dropped a sharded subscription, because its slot moved.
- * - `TIMEOUT`: a dial, a read, a write or a wait in a queue took too long.
- * - `CONNECTION_LOST`: the server or the network ended the connection.
- * - `PROTOCOL_ERROR`: the server sent bytes that are not RESP, or a reply that fits no command.
- * - `QUEUE_FULL`: a queue is at its limit.
- * - `CLOSED`: the application closed the client, or aborted its signal.
+ * - `dial_failed`: the server could not be reached.
+ * - `tls_failed`: one side refused the other's certificate, or a PEM file could not be used.
+ * - `auth_failed`: the server refused the credentials, or wants some.
+ * - `handshake_failed`: the server refused another setting, such as the database number.
+ * - `not_ready`: the server is loading, busy or full, or the credentials callback failed.
+ * - `not_master`: there is no master to be found, or the server has stopped being it.
+ * - `slot_moved`: a Cluster node dropped a sharded subscription, because its slot moved.
+ * - `timeout`: a dial, a read, a write or a wait in a queue took too long.
+ * - `connection_lost`: the server or the network ended the connection.
+ * - `protocol_error`: the server sent bytes that are not RESP, or a reply that fits no command.
+ * - `queue_full`: a queue is at its limit.
+ * - `closed`: the application closed the client, or aborted its signal.
  */
 export type ConnectionErrorCode =
-  | "DIAL_FAILED"
-  | "TLS_FAILED"
-  | "AUTH_FAILED"
-  | "HANDSHAKE_FAILED"
-  | "NOT_READY"
-  | "NOT_MASTER"
-  | "SLOT_MOVED"
-  | "TIMEOUT"
-  | "CONNECTION_LOST"
-  | "PROTOCOL_ERROR"
-  | "QUEUE_FULL"
-  | "CLOSED";
+  | "dial_failed"
+  | "tls_failed"
+  | "auth_failed"
+  | "handshake_failed"
+  | "not_ready"
+  | "not_master"
+  | "slot_moved"
+  | "timeout"
+  | "connection_lost"
+  | "protocol_error"
+  | "queue_full"
+  | "closed";
 
 /** Options for {@linkcode ConnectionError}. */
 export interface ConnectionErrorOptions extends ErrorOptions {

@@ -158,7 +158,7 @@ export class Subscriber implements AsyncIterable<Message>, AsyncDisposable {
   #shutDown(failure?: ConnectionError): Promise<void> {
     this.#inbox.end(failure);
     if (!this.#closed) {
-      const cause = failure ?? new ConnectionError("CLOSED", "The subscriber is closed");
+      const cause = failure ?? new ConnectionError("closed", "The subscriber is closed");
       this.#forgetSignal();
       this.#closed = { cause, done: this.#subscriptions.close(cause) };
     }
@@ -195,7 +195,7 @@ export class Subscriber implements AsyncIterable<Message>, AsyncDisposable {
     if (!stuck) return;
     const reason = "it lies behind more than 32 MiB of unread messages";
     this.#subscriptions.rejectCalls(
-      new ConnectionError("QUEUE_FULL", `Cannot wait for Redis's acknowledgement: ${reason}`, {
+      new ConnectionError("queue_full", `Cannot wait for Redis's acknowledgement: ${reason}`, {
         outcomeUnknown: true,
       }),
     );

@@ -21,11 +21,11 @@ export class Budget {
     return this.#length;
   }
 
-  /** Counts a message in, or throws `QUEUE_FULL`. */
+  /** Counts a message in, or throws `queue_full`. */
   take(size: number): void {
     if (!this.#fits(size, 1)) {
       throw this.#full ??= new ConnectionError(
-        "QUEUE_FULL",
+        "queue_full",
         `Cannot publish: the queue is at its limit of ${this.#maxLength} messages or ` +
           `${this.#maxBytes} bytes`,
       );

@@ -174,7 +174,7 @@ export class Outbox {
   confirm(parcel: Parcel, reply: RespValue): void {
     const { lane } = parcel;
     if (typeof reply !== "number") {
-      lane.link!.fail("PROTOCOL_ERROR", "the server answered a publish with no count");
+      lane.link!.fail("protocol_error", "the server answered a publish with no count");
       const { code, message } = lane.link!.cause!;
       return this.bounce(parcel, new ConnectionError(code, message, { outcomeUnknown: true }));
     }
@@ -219,7 +219,7 @@ export class Outbox {
     parcel.asked = redirect?.once ? redirect.node : undefined;
     if (redirect && !redirect.once) cluster.move(redirect);
     // The replies that have come already are worth reading first: they leave less in doubt.
-    if (demoted) link.onBatch = () => link.fail("NOT_MASTER", "it has become a replica");
+    if (demoted) link.onBatch = () => link.fail("not_master", "it has become a replica");
     if (!lane.resting && !(redirect && parcel.bounces <= IMMEDIATE_BOUNCES)) {
       lane.resting = true;
       this.#router.retryLater(parcel.bounces, () => {
@@ -276,7 +276,7 @@ export class Outbox {
   #expire(): void {
     const cause = this.#trouble?.error;
     const error = new ConnectionError(
-      "TIMEOUT",
+      "timeout",
       `Cannot publish: no server took the message within ${this.#queueTimeout} ms` +
         (cause ? ` (${cause.message})` : ""),
       { cause },

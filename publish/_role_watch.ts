@@ -16,7 +16,7 @@ export class RoleWatch {
     this.#onWarning = onWarning;
   }
 
-  /** Checks a new link, then goes on checking it. Throws `NOT_MASTER` if it must not be used. */
+  /** Checks a new link, then goes on checking it. Throws `not_master` if it must not be used. */
   async vet(link: Link): Promise<void> {
     const answers = await this.#check(link);
     if (link.cause) throw link.cause;
@@ -36,11 +36,11 @@ export class RoleWatch {
     if (!isReplica(role)) {
       this.#seen = "master";
     } else if (this.#seen === "master") {
-      link.fail("NOT_MASTER", "it has become a replica");
+      link.fail("not_master", "it has become a replica");
     } else if (this.#seen === "nothing") {
       this.#seen = "replica";
       const message = `${link.name} is a replica: messages will not reach its master's subscribers`;
-      this.#onWarning(new ConnectionError("NOT_MASTER", message));
+      this.#onWarning(new ConnectionError("not_master", message));
     }
     return true;
   }

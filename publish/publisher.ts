@@ -174,7 +174,7 @@ export class Publisher implements FireAndForget, AsyncDisposable {
    */
   close(): Promise<void> {
     if (!this.#closed) {
-      const cause = new ConnectionError("CLOSED", "The publisher is closed");
+      const cause = new ConnectionError("closed", "The publisher is closed");
       // Set before anything fails, since a callback may call `send` or `close`.
       const { promise: done, resolve } = Promise.withResolvers<void>();
       this.#closed = { cause, done };

@@ -156,7 +156,7 @@ Deno.test("a Caddyfile reads the same however it was saved", () => {
   refuses(() => load(bytes(0)), /not UTF-8; save it as UTF-8/);
 });
 
-Deno.test("a damaged Caddyfile gives a configuration or a ConfigError without the key", () => {
+Deno.test("a damaged Caddyfile gives a configuration or a ConfigError without the key", async () => {
   const text = `(s) {\n heartbeat {args[0]}\n}\n${
     mercure("import s 1s\ntransport local", "respond 404")
   }`;
@@ -177,7 +177,7 @@ Deno.test("a damaged Caddyfile gives a configuration or a ConfigError without th
     ",",
   ];
   const edit = fc.tuple(fc.nat(text.length), fc.nat(6), fc.constantFrom(...pieces));
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(edit, { minLength: 1, maxLength: 3 }), (edits) => {
       const damaged = edits.reduce(
         (t, [at, cut, add]) => t.slice(0, at) + add + t.slice(at + cut),

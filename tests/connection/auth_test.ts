@@ -23,7 +23,7 @@ Deno.test("AUTH gets a percent-encoded password decoded once", async () => {
 Deno.test("AUTH takes an ACL user, or says that the server has none", async () => {
   await using redis = await startGuarded("root", HAS_ACL ? ["user ada on >pw +@all"] : []);
   const connecting = Connection.connect(redis.as("ada:pw"));
-  if (!HAS_ACL) return await rejects(connecting, { code: "AUTH_FAILED", message: /Redis 6/ });
+  if (!HAS_ACL) return await rejects(connecting, { code: "auth_failed", message: /Redis 6/ });
   await using connection = await connecting;
   equal(text(await connection.command(["ACL", "WHOAMI"])), "ada");
 });
@@ -32,13 +32,13 @@ Deno.test("A wrong or missing password is a clear error that does not show it", 
   await using redis = await startGuarded("right");
   await using echoing = await startRedis({ config: ['rename-command AUTH ""'] });
   await rejects(Connection.connect(redis.url), {
-    code: "AUTH_FAILED",
+    code: "auth_failed",
     message: /needs a password/,
   });
   const long = "hunter2".repeat(40);
   for (const url of [redis.as(":hunter2"), `redis://:${long}@127.0.0.1:${echoing.port}`]) {
     await rejects(Connection.connect(url), (error) => {
-      equal(error.code, "AUTH_FAILED");
+      equal(error.code, "auth_failed");
       ok(!inspect(error, { depth: 9 }).includes("hunter2"));
       return true;
     });
@@ -48,16 +48,16 @@ Deno.test("A wrong or missing password is a clear error that does not show it", 
 Deno.test("Subscriber with a wrong password and no onError fails its reader", async () => {
   await using redis = await startGuarded("right");
   await using subscriber = new Subscriber(redis.as(":wrong"));
-  await rejects(subscriber.subscribe("news"), { code: "AUTH_FAILED" });
-  await rejects(take(subscriber), { code: "AUTH_FAILED" });
+  await rejects(subscriber.subscribe("news"), { code: "auth_failed" });
+  await rejects(take(subscriber), { code: "auth_failed" });
 });
 
 Deno.test("Subscriber with a wrong password tells onError, and heals when it is right", async () => {
   await using redis = await startGuarded("old");
   const seen = recorder();
   await using subscriber = new Subscriber(redis.as(":new"), seen.options);
-  await rejects(subscriber.subscribe("news"), { code: "AUTH_FAILED" });
-  match((await seen.error("AUTH_FAILED")).message, /refused the credentials/);
+  await rejects(subscriber.subscribe("news"), { code: "auth_failed" });
+  match((await seen.error("auth_failed")).message, /refused the credentials/);
   await cli(redis, "CONFIG", "SET", "requirepass", "new");
   redis.password = "new";
   await seen.connected();
@@ -77,7 +77,7 @@ Deno.test("Subscriber asks for rotating credentials at each dial", async () => {
     },
   });
   await subscriber.subscribe("news");
-  deepEqual(seen.errors.map(({ code }) => code), ["NOT_READY", "AUTH_FAILED"]);
+  deepEqual(seen.errors.map(({ code }) => code), ["not_ready", "auth_failed"]);
   equal(seen.errors[0].cause.message, "no token");
   await cli(redis, "CONFIG", "SET", "requirepass", "token-2");
   redis.password = "token-2";
@@ -91,11 +91,11 @@ Deno.test("The dial timeout bounds a credentials callback that hangs", async () 
   let given;
   const credentials = (signal) => new Promise(() => given = signal);
   await rejects(Connection.connect(redis.url, { credentials, dialTimeout: 50 }), {
-    code: "TIMEOUT",
+    code: "timeout",
   });
   ok(given.aborted);
   await rejects(Connection.connect(redis.url, { credentials: () => "token" }), {
-    code: "AUTH_FAILED",
+    code: "auth_failed",
     message: /gave no/,
   });
 });

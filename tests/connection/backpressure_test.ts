@@ -54,8 +54,8 @@ Deno.test("Subscriber rejects a call behind more than 32 MiB, and loses nothing"
   await using subscriber = new Subscriber(redis.url);
   await subscriber.subscribe("flood", "old");
   await flood(redis, 34);
-  await rejects(subscriber.subscribe("more"), { code: "QUEUE_FULL", message: /32 MiB/ });
-  await rejects(subscriber.unsubscribe("old"), { code: "QUEUE_FULL" });
+  await rejects(subscriber.subscribe("more"), { code: "queue_full", message: /32 MiB/ });
+  await rejects(subscriber.unsubscribe("old"), { code: "queue_full" });
   await expectFlood(subscriber, 34);
   await subscriber.subscribe("more");
   await cli(redis, "PUBLISH", "more", "x");
@@ -75,5 +75,5 @@ Deno.test("Subscriber reports Redis's output-buffer limit as a disconnect, and h
     equal(payload.length, SIZE);
   }
   await published;
-  deepEqual(seen.disconnects.map((error) => error.code), ["CONNECTION_LOST"]);
+  deepEqual(seen.disconnects.map((error) => error.code), ["connection_lost"]);
 });

@@ -28,7 +28,7 @@ for (const [state, [answer, reached]] of Object.entries(STATES)) {
     await until(() => reached(server, seen));
     await Promise.all([subscriber.close(), subscriber.close()]);
     deepEqual([await reading, seen.disconnects], [[], []]);
-    if (seen.connects === 0) await rejects(subscribing, { code: "CLOSED" });
+    if (seen.connects === 0) await rejects(subscribing, { code: "closed" });
     await until(() => server.sockets.size === 0);
   });
 }

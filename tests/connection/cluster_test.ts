@@ -28,7 +28,7 @@ Deno.test("Cluster gives a Connection the key's master, and shows it MOVED and A
 Deno.test("Cluster URL on a plain server is a clear error", async () => {
   await using redis = await startRedis();
   await rejects(Connection.connect(`${redis.url}?cluster=true`), {
-    code: "HANDSHAKE_FAILED",
+    code: "handshake_failed",
     message: /no Cluster node/,
   });
 });
@@ -67,7 +67,7 @@ for (const protocol of [2, 3]) {
 
     const move = await cluster.beginMove("a");
     await move.finish();
-    equal((await seen.disconnect()).code, "SLOT_MOVED");
+    equal((await seen.disconnect()).code, "slot_moved");
     await seen.connected(2);
     deepEqual((await cli(move.to, "PUBSUB", "SHARDCHANNELS", "*a*")).sort(), ["a", "{a}2"]);
 
@@ -92,7 +92,7 @@ Deno.test("Cluster's sharded channels move to a replica that takes over", async 
   equal(await publisher.publish("a", "before", SHARDED), 1);
   await master.stop();
   await seen.disconnect();
-  await seen.error("DIAL_FAILED");
+  await seen.error("dial_failed");
   await cli(replica, "CLUSTER", "FAILOVER", "TAKEOVER");
   await seen.connected(2);
   equal(await publisher.publish("a", "after", SHARDED), 1);

@@ -49,7 +49,7 @@ Deno.test("Connection uses the database, the name and the protocol of the URL", 
   equal(connection.protocol, HAS_ACL ? 3 : 2);
   equal(await connection.command(["CONFIG", "GET", "port"]) instanceof RespMap, HAS_ACL);
   await rejects(Connection.connect(`${redis.url}/99`), {
-    code: "HANDSHAKE_FAILED",
+    code: "handshake_failed",
     message: /database 99/,
   });
 });
@@ -108,17 +108,17 @@ Deno.test("Connection says whether a lost command may have run", async () => {
   await using proxy = await startProxy(redis.port);
   await using connection = await Connection.connect(proxy.url);
   proxy.links[0].cutAfter(2);
-  const lost = { name: "ConnectionError", code: "CONNECTION_LOST" };
+  const lost = { name: "ConnectionError", code: "connection_lost" };
   await rejects(connection.command(["INCR", "n"]), { ...lost, outcomeUnknown: true });
   await rejects(connection.command(["INCR", "n"]), { ...lost, outcomeUnknown: false });
-  equal((await connection.closed).code, "CONNECTION_LOST");
+  equal((await connection.closed).code, "connection_lost");
   deepEqual([await cli(redis, "GET", "n"), proxy.accepted], ["1", 1]);
 });
 
 Deno.test("Connection closes on request or on its signal, with no cause", async () => {
   await using redis = await startRedis();
   const connection = await Connection.connect(redis.url);
-  const unsent = rejects(connection.command(["PING"]), { code: "CLOSED", outcomeUnknown: false });
+  const unsent = rejects(connection.command(["PING"]), { code: "closed", outcomeUnknown: false });
   await Promise.all([connection.close(), connection.close(), unsent]);
   equal(await connection.closed, undefined);
 
@@ -137,7 +137,7 @@ Deno.test("Connection times out a reply that is awaited, and never an idle link"
   proxy.links[0].blackHole();
   // A steady flow of new commands must not keep the first one's wait from ending.
   const busy = setInterval(() => connection.command(["PING"]).catch(() => {}), 10);
-  await rejects(connection.command(["PING"]), { code: "TIMEOUT", outcomeUnknown: true });
+  await rejects(connection.command(["PING"]), { code: "timeout", outcomeUnknown: true });
   clearInterval(busy);
 });
 
@@ -150,22 +150,22 @@ Deno.test("Connection times out a write that makes no progress", async () => {
   await delay(0);
   const behind = connection.command(["PING"]);
   await Promise.all([
-    rejects(stuck, { code: "TIMEOUT", message: /write/, outcomeUnknown: true }),
-    rejects(behind, { code: "TIMEOUT", outcomeUnknown: false }),
+    rejects(stuck, { code: "timeout", message: /write/, outcomeUnknown: true }),
+    rejects(behind, { code: "timeout", outcomeUnknown: false }),
   ]);
 });
 
 Deno.test("Connection.connect fails clearly on a closed port and a silent server", async () => {
   const unsent = { name: "ConnectionError", outcomeUnknown: false };
-  await rejects(Connection.connect(`127.0.0.1:${freePort()}`), { ...unsent, code: "DIAL_FAILED" });
+  await rejects(Connection.connect(`127.0.0.1:${freePort()}`), { ...unsent, code: "dial_failed" });
   await using server = await startScriptedServer(() => "");
   await rejects(Connection.connect(server.url, { dialTimeout: 100 }), {
     ...unsent,
-    code: "TIMEOUT",
+    code: "timeout",
   });
   await rejects(Connection.connect(server.url, { readTimeout: 100 }), {
     ...unsent,
-    code: "TIMEOUT",
+    code: "timeout",
   });
   const abort = new AbortController();
   const before = server.commands.length;
@@ -191,8 +191,8 @@ Deno.test("Connection ends on garbage, and on a reply to no command", async () =
     if (name === "SET") return "+OK\r\n+OK\r\n";
   });
   await using garbled = await Connection.connect(server.url);
-  await rejects(garbled.command(["GET", "k"]), { code: "PROTOCOL_ERROR", outcomeUnknown: true });
+  await rejects(garbled.command(["GET", "k"]), { code: "protocol_error", outcomeUnknown: true });
   await using doubled = await Connection.connect(server.url);
   equal(await doubled.command(["SET", "k", "v"]), "OK");
-  equal((await doubled.closed).code, "PROTOCOL_ERROR");
+  equal((await doubled.closed).code, "protocol_error");
 });

@@ -40,7 +40,7 @@ Deno.test("Subscriber gives no partial message after a cut at any byte of a fram
     if (offset > 0) await cli(redis, "PUBLISH", "news", "torn");
     await scene.expectHealed(offset + 2);
   }
-  deepEqual(seen.disconnects.map(({ code }) => code), Array(length).fill("CONNECTION_LOST"));
+  deepEqual(seen.disconnects.map(({ code }) => code), Array(length).fill("connection_lost"));
 });
 
 Deno.test("Subscriber heals after a cut at any byte of the handshake", async () => {
@@ -54,13 +54,13 @@ Deno.test("Subscriber heals after a cut at any byte of the handshake", async () 
 });
 
 const FAULTS = {
-  "a reset": [({ proxy }) => proxy.links[0].reset(), "CONNECTION_LOST"],
-  "CLIENT KILL": [({ redis }) => cli(redis, "CLIENT", "KILL", "TYPE", "pubsub"), "CONNECTION_LOST"],
-  "garbage": [({ proxy }) => proxy.links[0].inject("\x00garbage\r\n"), "PROTOCOL_ERROR"],
-  "a reply to nothing": [({ proxy }) => proxy.links[0].inject("+OK\r\n"), "PROTOCOL_ERROR"],
+  "a reset": [({ proxy }) => proxy.links[0].reset(), "connection_lost"],
+  "CLIENT KILL": [({ redis }) => cli(redis, "CLIENT", "KILL", "TYPE", "pubsub"), "connection_lost"],
+  "garbage": [({ proxy }) => proxy.links[0].inject("\x00garbage\r\n"), "protocol_error"],
+  "a reply to nothing": [({ proxy }) => proxy.links[0].inject("+OK\r\n"), "protocol_error"],
   "a message with no payload": [
     ({ proxy }) => proxy.links[0].inject(frame(["message", "news"])),
-    "PROTOCOL_ERROR",
+    "protocol_error",
   ],
 };
 for (const [name, [cause, code]] of Object.entries(FAULTS)) {
@@ -133,7 +133,7 @@ Deno.test("Subscriber gets past a server that accepts and says nothing", async (
   await using scene = await startScene({ dialTimeout: 500 });
   scene.proxy.onLink = (link) => scene.proxy.accepted === 2 && link.blackHole();
   scene.proxy.links[0].cut();
-  match((await scene.seen.error("TIMEOUT")).message, /not ready within 500 ms/);
+  match((await scene.seen.error("timeout")).message, /not ready within 500 ms/);
   await scene.expectHealed();
 });
 
@@ -155,7 +155,7 @@ Deno.test("Subscriber restores 1,000 channels after refusals and a cut at 400 ac
   await proxy.start();
   await subscribed;
   deepEqual((await active).sort(), channels.toSorted());
-  deepEqual([proxy.accepted, seen.errors.at(-1).code], [2, "CONNECTION_LOST"]);
+  deepEqual([proxy.accepted, seen.errors.at(-1).code], [2, "connection_lost"]);
   await until(async () => await cli(redis, "PUBLISH", "channel:0", "x") === 1);
 });
 
@@ -184,7 +184,7 @@ Deno.test("Subscriber waits out LOADING", async () => {
     return false;
   };
   scene.proxy.links[0].cut();
-  match((await scene.seen.error("NOT_READY")).message, /LOADING/);
+  match((await scene.seen.error("not_ready")).message, /LOADING/);
   await scene.expectHealed();
 });
 
@@ -207,7 +207,7 @@ Deno.test("Subscriber takes no other reply for an acknowledgement", async () => 
   const seen = recorder();
   await using subscriber = new Subscriber(server.url, seen.options);
   await subscriber.subscribe("news");
-  deepEqual(seen.errors.map(({ code }) => code), ["PROTOCOL_ERROR", "PROTOCOL_ERROR"]);
+  deepEqual(seen.errors.map(({ code }) => code), ["protocol_error", "protocol_error"]);
 });
 
 Deno.test("Subscriber's maxReconnectDelay caps the backoff", async () => {

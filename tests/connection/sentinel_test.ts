@@ -34,11 +34,11 @@ Deno.test("Sentinel finds the master past a dead seed, with a password for each"
   match(await cli(set.master, "CLIENT", "LIST"), /db=2/);
 
   await rejects(Connection.connect(url("", "master_name=main&password=data")), {
-    code: "AUTH_FAILED",
+    code: "auth_failed",
     message: /it is a Sentinel/,
   });
   await rejects(Connection.connect(url(":guard@", "master_name=main")), {
-    code: "AUTH_FAILED",
+    code: "auth_failed",
     message: /the option password/,
   });
   await rejects(Connection.connect(url(":guard@", "master_name=other")), /no master named "other"/);
@@ -61,7 +61,7 @@ Deno.test("Sentinel's failover moves the subscriber and the publisher", async ()
   for (
     const error of [await connection.closed, await heard.disconnect(), await told.disconnect()]
   ) {
-    equal(error.code, "NOT_MASTER");
+    equal(error.code, "not_master");
   }
   await Promise.all([heard.connected(2), told.connected(2)]);
   equal(await publisher.publish("news", "moved"), 1);
@@ -90,7 +90,7 @@ Deno.test("Sentinel's outage ends nothing, and a switch during it is caught up",
   equal(await connection.command(["PING"]), "PONG");
   master = freePort();
   await proxy.start();
-  equal((await connection.closed).code, "NOT_MASTER");
+  equal((await connection.closed).code, "not_master");
 });
 
 Deno.test("Sentinel's peers are learned, and a stale Sentinel is passed over", async () => {
@@ -101,7 +101,7 @@ Deno.test("Sentinel's peers are learned, and a stale Sentinel is passed over", a
   const seen = recorder();
   await using subscriber = new Subscriber(`${stale.url}?master_name=main`, seen.options);
   await subscriber.subscribe("news");
-  deepEqual(seen.errors.map(({ code }) => code), ["NOT_MASTER"]);
+  deepEqual(seen.errors.map(({ code }) => code), ["not_master"]);
   deepEqual(await cli(master, "PUBSUB", "CHANNELS"), ["news"]);
 });
 
@@ -115,6 +115,6 @@ Deno.test("Sentinel's master is used where it refuses ROLE, and left on READONLY
     await connection.command(write);
     await cli(redis, "REPLICAOF", "127.0.0.1", freePort());
     await rejects(connection.command(write), { name: "RespError", message: /READONLY/ });
-    equal((await connection.closed).code, "NOT_MASTER");
+    equal((await connection.closed).code, "not_master");
   }
 });

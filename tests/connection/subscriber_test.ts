@@ -185,7 +185,7 @@ Deno.test("Subscriber's readable pipes, and cancelling it closes the subscriber"
   const pending = reader.read();
   await reader.cancel();
   equal((await pending).done, true);
-  await rejects(subscriber.subscribe("news"), { code: "CLOSED" });
+  await rejects(subscriber.subscribe("news"), { code: "closed" });
   await until(async () => await cli(redis, "PUBLISH", "news", "x") === 0);
 });
 

@@ -63,17 +63,17 @@ Deno.test("TLS trusts a private CA, from the URL or as text, and no other", asyn
   await expectPong(url.replace("rediss", "redis"), { tls: { ca: read("ca.crt") } });
   await expectPong(url, { tls: { ca: [stranger.read("ca.crt"), read("ca.crt")] } });
   await expectPong(`${url}?skip_verify=true`);
-  await rejects(Connection.connect(url), { code: "TLS_FAILED" });
+  await rejects(Connection.connect(url), { code: "tls_failed" });
   await rejects(Connection.connect(`${url}?tls_ca_file=${stranger.dir}/ca.crt`), {
-    code: "TLS_FAILED",
+    code: "tls_failed",
   });
 });
 
 Deno.test("TLS checks the server's name", async () => {
   await using secure = await startSecure();
   const url = `rediss://127.0.0.1:${secure.port}?tls_ca_file=${secure.dir}/ca.crt`;
-  await rejects(Connection.connect(url), { code: "TLS_FAILED", message: /127.0.0.1 is not in/ });
-  await rejects(Connection.connect(`${url}&tls_server_name=other`), { code: "TLS_FAILED" });
+  await rejects(Connection.connect(url), { code: "tls_failed", message: /127.0.0.1 is not in/ });
+  await rejects(Connection.connect(`${url}&tls_server_name=other`), { code: "tls_failed" });
   await expectPong(`${url}&tls_server_name=localhost`);
 });
 
@@ -81,14 +81,14 @@ Deno.test("TLS takes a CA file as editors save it, and names one that it cannot 
   await using secure = await startSecure();
   const file = `${secure.dir}/saved.crt`;
   const url = `${secure.url}?tls_ca_file=${file}`;
-  await rejects(Connection.connect(url), { code: "TLS_FAILED", message: /saved\.crt/ });
+  await rejects(Connection.connect(url), { code: "tls_failed", message: /saved\.crt/ });
   const pem = secure.read("ca.crt");
   for (const saved of [`\uFEFF${pem}`, pem.replaceAll("\n", " \r\n"), `\n\t${pem.trim()}`]) {
     await Deno.writeTextFile(file, saved);
     await expectPong(url);
   }
   await Deno.writeTextFile(file, "");
-  await rejects(Connection.connect(url), { code: "TLS_FAILED", message: /saved\.crt is not PEM/ });
+  await rejects(Connection.connect(url), { code: "tls_failed", message: /saved\.crt is not PEM/ });
 });
 
 Deno.test("TLS presents a client certificate", async () => {
@@ -104,7 +104,7 @@ Deno.test("TLS presents a client certificate", async () => {
     },
   );
   // The server closes without reading, so a reset can overtake its alert.
-  await until(() => Connection.connect(url).then(() => ok(false), (e) => e.code === "TLS_FAILED"));
+  await until(() => Connection.connect(url).then(() => ok(false), (e) => e.code === "tls_failed"));
 });
 
 Deno.test("TLS carries large values, and a Subscriber heals over it", async () => {
@@ -127,7 +127,7 @@ Deno.test("TLS carries large values, and a Subscriber heals over it", async () =
 Deno.test("TLS gives up on a server that never shakes hands", async () => {
   const listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
   const url = `rediss://127.0.0.1:${listener.addr.port}`;
-  await rejects(Connection.connect(url, { dialTimeout: 300 }), { code: "TIMEOUT" });
+  await rejects(Connection.connect(url, { dialTimeout: 300 }), { code: "timeout" });
   listener.close();
 });
 

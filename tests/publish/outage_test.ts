@@ -45,7 +45,7 @@ Deno.test("Publisher never sends twice after a cut at any byte of the reply", as
   for (let offset = 0; offset < ":1\r\n".length; offset++) {
     proxy.onReply = (_, link) => link.cutAfter(offset);
     const lost = publisher.publish("news", String(offset)).finally(() => proxy.onReply = undefined);
-    await rejects(lost, { code: "CONNECTION_LOST", outcomeUnknown: true, message: /unknown/ });
+    await rejects(lost, { code: "connection_lost", outcomeUnknown: true, message: /unknown/ });
     await seen.connected(offset + 2);
   }
   await publisher.publish("news", "end");
@@ -58,15 +58,15 @@ Deno.test("Publisher keeps what a stuck write had not reached", async () => {
   const stuck = scene.publisher.publish("nobody", new Uint8Array(64 << 20));
   await new Promise((resolve) => setTimeout(resolve));
   const behind = scene.publisher.publish("news", "kept");
-  await rejects(stuck, { code: "TIMEOUT", outcomeUnknown: true });
+  await rejects(stuck, { code: "timeout", outcomeUnknown: true });
   equal(await behind, 1);
 });
 
 const FAULTS = {
-  "a reset": [(link) => link.reset(), "CONNECTION_LOST"],
-  "garbage": [(link) => link.inject("garbage\r\n"), "PROTOCOL_ERROR"],
-  "a reply that is no count": [(link) => link.inject("+OK\r\n"), "PROTOCOL_ERROR"],
-  "a black hole": [(link) => link.blackHole(), "TIMEOUT"],
+  "a reset": [(link) => link.reset(), "connection_lost"],
+  "garbage": [(link) => link.inject("garbage\r\n"), "protocol_error"],
+  "a reply that is no count": [(link) => link.inject("+OK\r\n"), "protocol_error"],
+  "a black hole": [(link) => link.blackHole(), "timeout"],
 };
 for (const [name, [fault, code]] of Object.entries(FAULTS)) {
   Deno.test(`Publisher reports ${name} to its caller and to onDrop, and heals`, async () => {
@@ -90,7 +90,7 @@ for (const [name, [fault, code]] of Object.entries(FAULTS)) {
 Deno.test("Publisher's keepalive notices a black hole while it is idle", async () => {
   await using scene = await startScene({ keepAliveInterval: 300 });
   scene.proxy.links[0].blackHole();
-  equal((await scene.seen.disconnect()).code, "TIMEOUT");
+  equal((await scene.seen.disconnect()).code, "timeout");
   equal(await scene.publisher.publish("news", "x"), 1);
 });
 
@@ -108,14 +108,14 @@ Deno.test("Publisher waits out a real server's LOADING after a restart", async (
   await redis.restart();
   await seen.disconnect();
   equal(await publisher.publish("news", "x"), 0);
-  if (canDelay) match((await seen.error("NOT_READY")).message, /LOADING/);
+  if (canDelay) match((await seen.error("not_ready")).message, /LOADING/);
 });
 
 Deno.test("Publisher fails what waits past the queue timeout, and names the cause", async () => {
   await using publisher = new Publisher(`127.0.0.1:${freePort()}`, { queueTimeout: 500 });
   publisher.send("news", "x");
   await rejects(publisher.publish("news", "x"), {
-    code: "TIMEOUT",
+    code: "timeout",
     message: /refused/,
     outcomeUnknown: false,
   });
@@ -126,7 +126,7 @@ Deno.test("Publisher with a wrong password fails each call, and heals when it is
   await using redis = await startRedis({ config: ["requirepass old"] });
   const url = `redis://:new@127.0.0.1:${redis.port}`;
   await using publisher = new Publisher(url, { maxReconnectDelay: 50 });
-  await rejects(publisher.publish("news", "x"), { code: "AUTH_FAILED" });
+  await rejects(publisher.publish("news", "x"), { code: "auth_failed" });
   equal(publisher.send("news", "x"), false);
   await cli({ ...redis, password: "old" }, "CONFIG", "SET", "requirepass", "new");
   await until(() => publisher.connected);
@@ -138,7 +138,7 @@ Deno.test("Publisher notices that its server has become a replica, while busy", 
   await using scene = await startScene({ keepAliveInterval: 300 });
   const busy = setInterval(() => scene.publisher.send("busy", "x"), 5);
   await cli(scene.redis, "REPLICAOF", "127.0.0.1", promoted.port);
-  equal((await scene.seen.disconnect()).code, "NOT_MASTER");
+  equal((await scene.seen.disconnect()).code, "not_master");
   clearInterval(busy);
   const held = scene.publisher.publish("news", "x");
   const dials = scene.proxy.accepted;
@@ -156,7 +156,7 @@ Deno.test("Publisher warns once of a server that is a replica from the start", a
   await using publisher = new Publisher(replica.url, { ...seen.options, keepAliveInterval: 300 });
   equal(await publisher.publish("news", "x"), 0);
   await until(async () => await callsOf(replica, "role") > 2);
-  deepEqual([seen.errors.map(({ code }) => code), seen.disconnects], [["NOT_MASTER"], []]);
+  deepEqual([seen.errors.map(({ code }) => code), seen.disconnects], [["not_master"], []]);
 });
 
 Deno.test("Publisher dials again on READONLY, where ROLE is refused", async () => {
@@ -168,5 +168,5 @@ Deno.test("Publisher dials again on READONLY, where ROLE is refused", async () =
   const seen = recorder();
   await using publisher = new Publisher(server.url, seen.options);
   equal(await publisher.publish("news", "x"), 3);
-  deepEqual([seen.connects, seen.disconnects[0].code], [2, "NOT_MASTER"]);
+  deepEqual([seen.connects, seen.disconnects[0].code], [2, "not_master"]);
 });

@@ -119,8 +119,8 @@ Deno.test("Publisher's queue takes its limit, and refuses one more", async () =>
   };
   await using byLength = new Publisher(url, { maxQueueLength: 2, closeTimeout: 0, onDrop });
   deepEqual(["1", "2", "3"].map((payload) => byLength.send("c", payload)), [true, true, false]);
-  await rejects(byLength.publish("c", "4"), { code: "QUEUE_FULL", outcomeUnknown: false });
-  deepEqual([drops, byLength.dropped], [[["QUEUE_FULL", "3"]], 2]);
+  await rejects(byLength.publish("c", "4"), { code: "queue_full", outcomeUnknown: false });
+  deepEqual([drops, byLength.dropped], [[["queue_full", "3"]], 2]);
 
   await using byBytes = new Publisher(url, { maxQueueBytes: 10, closeTimeout: 0 });
   deepEqual(["1234", "1234", ""].map((payload) => byBytes.send("c", payload)), [true, true, false]);
@@ -138,7 +138,7 @@ Deno.test("Publisher's close flushes the queue, even before it has connected", a
   await Promise.all([publisher.close(), publisher.close()]);
   equal(publisher.dropped, 0);
   deepEqual(await takeTexts(subscriber, numbers.length), numbers);
-  await rejects(publisher.publish("news", "x"), { code: "CLOSED" });
+  await rejects(publisher.publish("news", "x"), { code: "closed" });
   equal(publisher.send("news", "x"), false);
 });
 
@@ -158,7 +158,7 @@ Deno.test("Publisher's close gives up at its limit, and its signal does at once"
   const closing = offline.close();
   abort.abort();
   await closing;
-  deepEqual(drops, [["CLOSED", true], ["CLOSED", false]]);
+  deepEqual(drops, [["closed", true], ["closed", false]]);
 });
 
 Deno.test("Publisher.wrap sends through a connection that it does not own", async () => {
@@ -178,7 +178,7 @@ Deno.test("Publisher.wrap sends through a connection that it does not own", asyn
   await connection.close();
   wrapped.send("news", "late");
   await until(() => wrapped.dropped === 2);
-  deepEqual(drops, ["QUEUE_FULL", "CLOSED"]);
+  deepEqual(drops, ["queue_full", "closed"]);
 });
 
 Deno.test("Publisher.wrap survives a sender that throws", () => {

@@ -49,7 +49,7 @@ describe("Against Redis", () => {
     await time.tickAsync(3_599_999);
     assertEquals(publisher.pending, 1);
     await time.tickAsync(1);
-    assertEquals((await failed).code, "CLOSED");
+    assertEquals((await failed).code, "closed");
     await closed;
   });
 

@@ -22,6 +22,8 @@ const PACKAGES = {
   openssl: { "apt-get": "openssl", dnf: "openssl", apk: "openssl", brew: "openssl" },
   nginx: { "apt-get": "nginx-light", dnf: "nginx", apk: "nginx", brew: "nginx" },
   curl: { "apt-get": "curl", dnf: "curl", apk: "curl", brew: "curl" },
+  git: { "apt-get": "git", dnf: "git", apk: "git", brew: "git" },
+  npm: { "apt-get": "npm", dnf: "npm", apk: "npm", brew: "node" },
   chromium: { "apt-get": "chromium", dnf: "chromium", apk: "chromium", brew: "google-chrome" },
 };
 

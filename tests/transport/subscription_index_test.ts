@@ -14,7 +14,7 @@ const under = (prefix, canonicalize) => ({
   test: (topic) => topic.startsWith(prefix),
 });
 
-Deno.test("SubscriptionIndex finds what testing every matcher finds", () => {
+Deno.test("SubscriptionIndex finds what testing every matcher finds", async () => {
   const text = fc.string({ unit: fc.constantFrom("a", "A", "b", "*"), maxLength: 3 });
   const matcher = fc.oneof(
     text.map(exact),
@@ -36,7 +36,7 @@ Deno.test("SubscriptionIndex finds what testing every matcher finds", () => {
       }
     },
   );
-  fc.assert(property, { seed: 1, numRuns: 500 });
+  await fc.assert(property, { seed: 1, numRuns: 500 });
 });
 
 Deno.test("SubscriptionIndex tests only patterns with the topic's prefix, once each", () => {
@@ -50,11 +50,11 @@ Deno.test("SubscriptionIndex tests only patterns with the topic's prefix, once e
   deepStrictEqual(tested, ["/users/7/"]);
 });
 
-Deno.test("isAfter orders positions as 64-bit pairs", () => {
+Deno.test("isAfter orders positions as 64-bit pairs", async () => {
   const half = fc.oneof(fc.bigInt(0n, 120n), fc.bigInt(0n, 2n ** 64n - 1n));
   const property = fc.property(half, half, half, half, fc.boolean(), (a, b, other, d, tie) => {
     const c = tie ? a : other;
     equal(isAfter(`${a}-${b}`, `${c}-${d}`), a > c || (a === c && b > d));
   });
-  fc.assert(property, { seed: 1, numRuns: 5000 });
+  await fc.assert(property, { seed: 1, numRuns: 5000 });
 });

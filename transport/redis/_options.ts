@@ -80,7 +80,7 @@ export const MAX_RECONNECT_DELAY = 1000;
 
 const HOUR = 3_600_000;
 
-export function resolveRedisOptions(url: string, options: RedisTransportOptions): Settings {
+export function resolveRedisOptions(url: string | URL, options: RedisTransportOptions): Settings {
   const inUrl = parseRedisUrl(url);
   const { stream = "mercure", size = 0, maxAge = 0, historyLimit = 1000 } = options;
   if (typeof stream !== "string" || stream === "") {
@@ -110,7 +110,7 @@ export function resolveRedisOptions(url: string, options: RedisTransportOptions)
     ...options.connection,
   };
   return {
-    url,
+    url: String(url),
     keys: new Keys(stream),
     size: checkCount("size", size, 0),
     maxAge: checkRange("maxAge", maxAge, 0, Number.MAX_SAFE_INTEGER),

@@ -1,6 +1,13 @@
 import { EventEmitter, once } from "node:events";
-import { createDeployment, type Deployment } from "../../connection/_deployment.ts";
-import { abortable, backoffDelay, type Link, sleep, slotOf } from "../../connection/_internal.ts";
+import {
+  abortable,
+  backoffDelay,
+  createDeployment,
+  type Deployment,
+  type Link,
+  sleep,
+  slotOf,
+} from "../../connection/_internal.ts";
 import { ConnectionError } from "../../connection/mod.ts";
 import { RespError, type RespValue } from "../../resp/mod.ts";
 import { closedError } from "../_errors.ts";
@@ -187,7 +194,7 @@ export class Store {
       this.#changes.emit("connect");
       this.#events.onConnect();
       const cause = await abortable(link.closed, signal);
-      return cause.code === "CLOSED" ? undefined : cause;
+      return cause.code === "closed" ? undefined : cause;
     } finally {
       this.#session = undefined;
       deployment.cluster?.distrust(link.name);

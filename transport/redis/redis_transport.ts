@@ -33,12 +33,13 @@ const TAIL_SIZE = 32 * 1024 * 1024;
  * durable as the Redis behind it, and a dispatch that failed may have been stored.
  *
  * @example
- * ```ts no-run
+ * ```ts
  * import { RedisTransport } from "@respire/respire/transport";
  *
- * await using transport = new RedisTransport("redis://127.0.0.1:6379", { size: 10_000 });
- * const id = await transport.dispatch({ topics: ["news"], data: "Hello" });
- * console.log(`Stored as ${id}`);
+ * async function announce(url: string, data: string): Promise<string> {
+ *   await using transport = new RedisTransport(url, { size: 10_000 });
+ *   return await transport.dispatch({ topics: ["news"], data });
+ * }
  * ```
  */
 export class RedisTransport implements Transport {
@@ -56,7 +57,7 @@ export class RedisTransport implements Transport {
   #closing: Promise<void> | undefined;
 
   /** Throws a `TypeError` or a `RangeError` for a bad URL or option. */
-  constructor(url: string, options: RedisTransportOptions = {}) {
+  constructor(url: string | URL, options: RedisTransportOptions = {}) {
     const settings = resolveRedisOptions(url, options);
     const node = crypto.getRandomValues(new Uint8Array(16)).toHex();
     const onError = (error: Error) => this.#reporter.error(error);

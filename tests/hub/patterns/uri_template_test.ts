@@ -131,7 +131,7 @@ function expand(operator, variables) {
   return items.length > 0 ? first + items.join(separator) : "";
 }
 
-Deno.test("a URI template selects whatever it expands to", () => {
+Deno.test("a URI template selects whatever it expands to", async () => {
   const text = fc.string({ unit: fc.constantFrom(..."ab./,=&?;#% !é😀"), maxLength: 4 });
   const variable = fc.record({
     name: fc.constantFrom("a", "b.c"),
@@ -143,7 +143,7 @@ Deno.test("a URI template selects whatever it expands to", () => {
     variables: fc.array(variable, { minLength: 1, maxLength: 2 }),
     literal: fc.constantFrom("", "/", "a", "/a", ".", "%2F", "%A9"),
   });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(part, { minLength: 1, maxLength: 2 }), (parts) => {
       const template = parts.map(({ operator, variables, literal }) =>
         `{${operator}${variables.map(({ name, modifier }) => name + modifier)}}${literal}`

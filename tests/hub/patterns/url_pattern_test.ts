@@ -59,7 +59,7 @@ const CASES = [
 ];
 
 for (const [pattern, selected, others] of CASES) {
-  Deno.test(`the URL pattern ${pattern} selects what the standard says`, () => {
+  Deno.test(`the URL pattern ${pattern} selects what the standard says`, async () => {
     const matcher = compile(pattern);
     const native = new URLPattern(pattern, BASE);
     for (const topic of [...selected, ...others]) {
@@ -75,7 +75,7 @@ const concat = (...parts) => fc.tuple(...parts).map((list) => list.join(""));
 
 function agreeWithNative(patterns, topics, seed) {
   let selected = 0;
-  fc.assert(
+  await fc.assert(
     fc.property(
       patterns,
       fc.array(topics, { minLength: 40, maxLength: 40 }),
