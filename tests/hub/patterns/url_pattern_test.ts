@@ -73,7 +73,7 @@ const joined = (parts, maxLength) =>
   fc.array(fc.constantFrom(...parts), { maxLength }).map((list) => list.join(""));
 const concat = (...parts) => fc.tuple(...parts).map((list) => list.join(""));
 
-function agreeWithNative(patterns, topics, seed) {
+async function agreeWithNative(patterns, topics, seed) {
   let selected = 0;
   await fc.assert(
     fc.property(
@@ -104,7 +104,7 @@ function agreeWithNative(patterns, topics, seed) {
   ok(selected > RUNS / 5, `only ${selected} topics were selected`);
 }
 
-Deno.test("URL patterns agree with native URLPattern on paths", () => {
+Deno.test("URL patterns agree with native URLPattern on paths", async () => {
   const parts = [
     "/",
     "/",
@@ -138,16 +138,16 @@ Deno.test("URL patterns agree with native URLPattern on paths", () => {
     ")",
     "(",
   ];
-  agreeWithNative(
+  await agreeWithNative(
     concat(fc.constantFrom("/", "/", ""), joined(parts, 6)),
     concat(fc.constant("/"), joined(["/", "a", "a", "b", "1", ".", "-", "é", "?", "#", ":"], 5)),
     1,
   );
 });
 
-Deno.test("URL patterns agree with native URLPattern on whole URLs", () => {
+Deno.test("URL patterns agree with native URLPattern on whole URLs", async () => {
   const one = fc.constantFrom;
-  agreeWithNative(
+  await agreeWithNative(
     concat(
       one(
         "https://",
@@ -190,7 +190,7 @@ Deno.test("URL patterns agree with native URLPattern on whole URLs", () => {
   );
 });
 
-Deno.test("URL patterns that are a literal and a wildcard agree with native URLPattern", () => {
+Deno.test("URL patterns that are a literal and a wildcard agree with native URLPattern", async () => {
   const origins = fc.constantFrom(
     "",
     "",
@@ -206,7 +206,7 @@ Deno.test("URL patterns that are a literal and a wildcard agree with native URLP
     fc.constant("/"),
     joined(["/", "a", "B", ".", "..", "@", "~", "=", "%2e", "%"], 4),
   );
-  agreeWithNative(
+  await agreeWithNative(
     concat(origins, path, fc.constantFrom("/*", "/*", "*")),
     concat(origins, path),
     3,
