@@ -1,0 +1,59 @@
+// Respire beside other hubs, on four workloads.
+import { median, printTable } from "./report.ts";
+import { BURST, type Figures, IDLE, loadWarm, PACED, SPREAD, type Target } from "./sseload.ts";
+
+/** Starts each hub, by its name. Respire comes first. */
+export type Contenders = Record<string, () => Promise<Target>>;
+
+const WORKLOADS = { burst: BURST, paced: PACED, spread: SPREAD, idle: IDLE };
+
+interface Row {
+  workload: keyof typeof WORKLOADS;
+  unit: string;
+  read(figures: Figures): number;
+  lowerIsBetter?: boolean;
+}
+
+const p99 = { unit: "p99, ms", read: (figures: Figures) => figures.p99_ms, lowerIsBetter: true };
+const ROWS: Row[] = [
+  { workload: "burst", unit: "deliveries a second", read: (f) => f.deliveries_per_s },
+  { workload: "burst", ...p99 },
+  { workload: "paced", unit: "deliveries a CPU-second", read: (f) => f.deliveries_per_cpu_s },
+  { workload: "paced", ...p99 },
+  { workload: "spread", unit: "updates a second", read: (f) => f.deliveries_per_s },
+  {
+    workload: "idle",
+    unit: "KB a subscriber",
+    read: (f) => f.kb_per_subscriber || NaN,
+    lowerIsBetter: true,
+  },
+];
+
+/** Each round gives every hub a fresh start on every workload, so a slow spell falls on all. */
+export async function compare(contenders: Contenders, rounds: number, only: string[]) {
+  const names = Object.keys(contenders);
+  const rows = ROWS.filter((row) => only.length === 0 || only.includes(row.workload));
+  const runs: { name: string; workload: string; figures: Figures }[] = [];
+  for (let round = 1; round <= rounds; round++) {
+    for (const workload of new Set(rows.map((row) => row.workload))) {
+      for (const name of names) {
+        console.error(`Round ${round} of ${rounds}: ${workload}, ${name}`);
+        await using target = await contenders[name]();
+        runs.push({ name, workload, figures: await loadWarm(target, WORKLOADS[workload]) });
+      }
+    }
+  }
+  printTable(
+    ["", ...names, "Respire / best other"],
+    rows.map(({ workload, unit, read, lowerIsBetter }) => {
+      const [ours, ...others] = names.map((name) =>
+        median(
+          runs.filter((run) => run.name === name && run.workload === workload)
+            .map((run) => read(run.figures)),
+        )
+      );
+      const best = (lowerIsBetter ? Math.min : Math.max)(...others);
+      return [`${workload}: ${unit}`, ours, ...others, ours / best];
+    }),
+  );
+}

@@ -1,0 +1,116 @@
+// The hubs that are measured. Each gets a Redis of its own, and keeps 10,000 updates in it.
+import { lookup } from "node:dns/promises";
+import { createToken } from "@respire/respire/hub";
+import { startHub } from "../../tests/support/hub_process.ts";
+import { freePort } from "../../tests/support/ports.ts";
+import { which } from "../../tests/support/programs.ts";
+import { startRedis } from "../../tests/support/redis_server.ts";
+import { until } from "../../tests/support/until.ts";
+import type { Target } from "./sseload.ts";
+
+const NCHAN_MODULE = "/usr/lib/nginx/modules/ngx_nchan_module.so";
+const SIGNING = {
+  key: crypto.randomUUID(),
+  issuer: "https://app.example",
+  audience: "https://hub.example/.well-known/mercure",
+};
+
+export const TOKEN: string = await createToken({ publish: ["*"], subscribe: ["*"] }, SIGNING);
+
+/** One `respire hub` process. `site` holds more lines for its site block. */
+export function startNode(url: string, { size = 10_000, site = "" } = {}) {
+  const caddyfile = `localhost {
+    ${site}
+    mercure {
+      transport redis {
+        url ${url}
+        size ${size}
+      }
+      issuer ${SIGNING.issuer} {
+        publisher {
+          jwt ${SIGNING.key}
+        }
+        subscriber {
+          jwt ${SIGNING.key}
+        }
+      }
+      resource_identifier ${SIGNING.audience}
+      write_timeout 0
+    }
+  }`;
+  return startHub({ caddyfile });
+}
+
+function tokenFlags(token: string): string[] {
+  return ["header", "sub-header"].map((flag) => `--${flag}=Authorization: Bearer ${token}`);
+}
+
+/** sseload's flags for subscribing on some nodes, and publishing on the first. */
+export function flagsFor(...nodes: { port: number }[]): string[] {
+  return [...nodes.map(({ port }) => `--sub-port=${port}`), ...tokenFlags(TOKEN)];
+}
+
+export async function startRespire(): Promise<Target> {
+  await using stack = new AsyncDisposableStack();
+  const redis = stack.use(await startRedis());
+  const node = stack.use(await startNode(redis.url));
+  return Object.assign(stack.move(), { flags: flagsFor(node), pids: [node.pid, redis.pid] });
+}
+
+export async function startNchan(workers: number): Promise<Target> {
+  const nginx = which("nginx");
+  if (!nginx || !which(NCHAN_MODULE)) throw new Error("Install nginx and libnginx-mod-nchan");
+  await using stack = new AsyncDisposableStack();
+  const redis = stack.use(await startRedis());
+  const port = freePort();
+  const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    .map((name) => `${name}_temp_path ${redis.dir};`);
+  await Deno.writeTextFile(
+    `${redis.dir}/nginx.conf`,
+    `load_module ${NCHAN_MODULE};
+    daemon off; pid ${redis.dir}/nginx.pid;
+    worker_processes ${workers}; worker_rlimit_nofile 16000;
+    events { worker_connections 12000; }
+    http {
+      access_log off; keepalive_requests 1000000; ${temporary.join(" ")}
+      upstream store { nchan_redis_server ${redis.url}; nchan_redis_optimize_target cpu; }
+      server {
+        listen 127.0.0.1:${port} backlog=4096 reuseport;
+        location / {
+          nchan_pubsub; nchan_channel_id $arg_topic; nchan_redis_pass store;
+          nchan_subscriber_first_message newest; nchan_message_buffer_length 10000;
+        }
+      }
+    }`,
+  );
+  const args = ["-e", `${redis.dir}/nginx.log`, "-c", `${redis.dir}/nginx.conf`];
+  const { pid } = stack.use(new Deno.Command(nginx, { args }).spawn());
+  await until(async () => {
+    const post = () => fetch(`http://127.0.0.1:${port}/?topic=up`, { method: "POST", body: "up" });
+    return await post().then(async (answer) => (await answer.text(), answer.ok), () => false);
+  }, "Nchan to reach Redis");
+  const children = await Deno.readTextFile(`/proc/${pid}/task/${pid}/children`);
+  return Object.assign(stack.move(), {
+    flags: [`--sub-port=${port}`, "--sub-path=/?topic=t%d", "--pub-path=/?topic=t%d", "--body=%s"],
+    pids: [...children.trim().split(" ").map(Number), redis.pid],
+  });
+}
+
+/** Someone's own running hub. Its token must allow publishing and subscribing to every topic. */
+export async function reachHub(
+  url: URL,
+  { token, pids, legacy }: { token: string; pids: number[]; legacy: boolean },
+): Promise<Target> {
+  const { address } = await lookup(url.hostname, 4);
+  return Object.assign(new AsyncDisposableStack(), {
+    flags: [
+      `--address=${address}`,
+      `--host=${url.hostname}`,
+      `--sub-port=${url.port || 80}`,
+      `--sub-path=${url.pathname}?${legacy ? "topic" : "match"}=t%d`,
+      `--pub-path=${url.pathname}`,
+      ...tokenFlags(token),
+    ],
+    pids,
+  });
+}
