@@ -5,6 +5,8 @@
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { parseArgs } from "node:util";
+import { median, parseRounds, printTable, whole } from "../support/figures.ts";
+import { available, DENO_RUN, findRuntimes, run } from "../support/programs.ts";
 import { PEERS } from "./peers.mjs";
 import { RESPIRE } from "./respire.ts";
 import { type Workload, workloads } from "./workloads.ts";
@@ -16,29 +18,12 @@ interface Contender {
 }
 
 const here = (file: string) => join(import.meta.dirname!, file);
-const DENO_RUN = [Deno.execPath(), "run", "-A", "--config", here("../deno.json")];
-
-async function run([program, ...args]: string[], env?: Record<string, string>): Promise<string> {
-  const { success, stdout, stderr } = await new Deno.Command(program, { args, env }).output();
-  if (!success) throw new Error(`${program} failed: ${new TextDecoder().decode(stderr)}`);
-  return new TextDecoder().decode(stdout).trim();
-}
-
-/** Whether `command` works. If not, says what is left out and how to get it. */
-async function available(command: string[], advice: string): Promise<boolean> {
-  const works = await run(command).then(() => true, () => false);
-  if (!works) console.log(`Not measured: ${advice}`);
-  return works;
-}
 
 async function findContenders(scratch: string): Promise<Contender[]> {
   const contenders: Contender[] = Object.keys(RESPIRE)
     .map((name) => ({ name, command: [...DENO_RUN, here("respire.ts"), name] }));
 
-  const runtimes = new Map([["Deno", DENO_RUN]]);
-  if (await available(["node", "--version"], "the peers on Node.js. Put node on the PATH.")) {
-    runtimes.set(`Node.js ${await run(["node", "--version"])}`, ["node"]);
-  }
+  const runtimes = await findRuntimes();
   for (const [peer, { module }] of Object.entries(PEERS)) {
     await import(module);
     for (const [runtime, start] of runtimes) {
@@ -69,11 +54,6 @@ function readResults(name: string, output: string, loads: Workload[]): number[] 
   });
 }
 
-function median(numbers: number[]): number {
-  const sorted = numbers.toSorted((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
-}
-
 /** Gives each contender's median for each workload. */
 async function race(contenders: Contender[], loads: Workload[], scratch: string, rounds: number) {
   const files = loads.map((_, i) => join(scratch, `${i}.resp`));
@@ -82,7 +62,7 @@ async function race(contenders: Contender[], loads: Workload[], scratch: string,
   for (let round = 1; round <= rounds; round++) {
     console.error(`Round ${round} of ${rounds}`);
     for (const [i, { name, command }] of contenders.entries()) {
-      const output = await run([...command, ...files], { NODE_PATH: scratch });
+      const output = await run([...command, ...files], { env: { NODE_PATH: scratch } });
       samples[i].push(readResults(name, output, loads));
     }
   }
@@ -91,18 +71,8 @@ async function race(contenders: Contender[], loads: Workload[], scratch: string,
   }));
 }
 
-function printTable(rows: string[][]): void {
-  const widths = rows[0].map((_, i) => Math.max(...rows.map((row) => row[i].length)));
-  console.log();
-  for (const row of rows.toSpliced(1, 0, widths.map((width) => "-".repeat(width)))) {
-    const cells = row.map((cell, i) => i === 0 ? cell.padEnd(widths[i]) : cell.padStart(widths[i]));
-    console.log(`| ${cells.join(" | ")} |`);
-  }
-}
-
 function report(contenders: Contender[], loads: Workload[], medians: Map<string, number[]>): void {
   const columns = loads.map(({ name }) => name);
-  const whole = (number: number) => Math.round(number).toLocaleString("en");
   const ours = medians.get("RespDecoder")!;
   printTable([
     ["CPU ns a value", ...columns],
@@ -131,8 +101,7 @@ function report(contenders: Contender[], loads: Workload[], medians: Map<string,
 }
 
 const { values } = parseArgs({ options: { rounds: { type: "string", default: "5" } } });
-const rounds = Number(values.rounds);
-if (!Number.isInteger(rounds) || rounds < 1) throw new RangeError("--rounds takes 1 or more");
+const rounds = parseRounds(values.rounds);
 
 const scratch = await Deno.makeTempDir({ prefix: "respire-bench-" });
 try {

@@ -1,7 +1,7 @@
 // Shared by every JavaScript decoder under test. Plain JavaScript, so that Node.js runs it too.
 import { Buffer } from "node:buffer";
 import { readFileSync } from "node:fs";
-import process from "node:process";
+import { cpuMilliseconds } from "../support/cpu.mjs";
 
 const CHUNK_SIZE = 64 * 1024;
 const WARM_UP_MS = 200;
@@ -22,11 +22,6 @@ export function checksum(value) {
   if (typeof value === "string") return checksum(Buffer.from(value));
   if (value instanceof Uint8Array) return value.reduce((sum, byte) => sum + byte, 1);
   return 1 + (value ?? 0);
-}
-
-function cpuMilliseconds() {
-  const { user, system } = process.cpuUsage();
-  return (user + system) / 1000;
 }
 
 /**

@@ -1,0 +1,147 @@
+// Prints the Subscriber's and the Publisher's ratios to their peers.
+// Usage: compare.ts [--rounds N] [--only subscribe|publish] [--json FILE]
+//
+// Every setting of every peer runs in the heats. The best go on to the rounds, in which they take
+// turns with Respire, so that a slow spell of the machine falls on all alike.
+import { parseArgs } from "node:util";
+import { startRedis } from "../../tests/support/redis_server.ts";
+import { median, parseRounds, printTable, whole } from "../support/figures.ts";
+import { type Contender, findContenders, type Role, Runner } from "./contenders.ts";
+import { type Sample, type Workload, workloads } from "./workloads.ts";
+
+interface Result extends Pick<Contender, "client" | "name" | "settings"> {
+  workload: string;
+  /** One figure for each round. */
+  perSecond: number[];
+  perCpuSecond: number[];
+}
+
+const ROLES = {
+  subscribe: { unit: "64 B messages a CPU-second", figure: "perCpuSecond" },
+  publish: { unit: "Confirmed publishes a second", figure: "perSecond" },
+} as const;
+
+const NODE_PEERS = ["ioredis", "node-redis"];
+/** Bun gives only text, so beside it Respire decodes each payload too. */
+const COMPARISONS = [
+  { workload: "live", peers: NODE_PEERS, target: 1.5 },
+  { workload: "from a backlog", peers: NODE_PEERS, target: 2 },
+  { workload: "live", peers: ["Bun"], text: true, target: 1 },
+  { workload: "from a backlog", peers: ["Bun"], text: true, target: 1 },
+  { workload: "1 in flight", peers: NODE_PEERS, target: 1 },
+  { workload: "50 in flight", peers: NODE_PEERS, target: 1.5 },
+  { workload: "1,000 in flight", peers: NODE_PEERS, target: 3 },
+  ...["1", "50", "1,000"].map((n) => ({ workload: `${n} in flight`, peers: ["Bun"] })),
+] as { workload: string; peers: string[]; text?: boolean; target?: number }[];
+
+/** How many settings of each client go on from the heats. One alone might be there by luck. */
+const FINALISTS = 2;
+
+const ratesOf = ({ count, cpuMs, wallMs }: Sample) => ({
+  perSecond: count * 1000 / wallMs,
+  perCpuSecond: count * 1000 / cpuMs,
+});
+
+async function race(role: Role, contenders: Contender[], rounds: number): Promise<Result[]> {
+  await using stack = new AsyncDisposableStack();
+  const loads = workloads().filter((load) => load.role === role);
+  const heats: { contender: Contender; load: Workload; run(): Promise<Sample>; rate: number }[] =
+    [];
+  console.error(`Heats: ${role}`);
+  for (const contender of contenders) {
+    // A server each, so that no subscriber hears another's flood. It must hold a whole backlog.
+    const config = ["client-output-buffer-limit pubsub 0 0 0"];
+    const redis = stack.use(await startRedis({ config }));
+    const runner = stack.use(new Runner(contender, redis.url));
+    await runner.hear();
+    // This one only warms up.
+    await loads[1].measure(runner, redis);
+    for (const load of loads) {
+      const run = () => load.measure(runner, redis);
+      heats.push({ contender, load, run, rate: ratesOf(await run())[ROLES[role].figure] });
+    }
+  }
+
+  const groups = Map.groupBy(heats, ({ contender, load }) => `${load.name} ${contender.client}`);
+  const finals = [...groups.values()]
+    .flatMap((group) => group.sort((a, b) => b.rate - a.rate).slice(0, FINALISTS))
+    .sort((a, b) => loads.indexOf(a.load) - loads.indexOf(b.load));
+  const results = finals.map(({ contender: { client, name, settings }, load }): Result => {
+    return { client, name, settings, workload: load.name, perSecond: [], perCpuSecond: [] };
+  });
+  for (let round = 1; round <= rounds; round++) {
+    console.error(`Round ${round} of ${rounds}`);
+    for (const [i, { run }] of finals.entries()) {
+      const { perSecond, perCpuSecond } = ratesOf(await run());
+      results[i].perSecond.push(perSecond);
+      results[i].perCpuSecond.push(perCpuSecond);
+    }
+  }
+  return results;
+}
+
+/** Gives Respire's ratio to the fastest of the peers, for each comparison that was measured. */
+function compare(role: Role, results: Result[]) {
+  const { figure, unit } = ROLES[role];
+  const rate = (result: Result) => median(result[figure]);
+  return COMPARISONS.flatMap(({ workload, peers, text = false, target }) => {
+    const ran = results.filter((one) => one.workload === workload);
+    const [peer] = ran.filter((one) => peers.includes(one.client)).sort((a, b) =>
+      rate(b) - rate(a)
+    );
+    const ours = ran.find((one) => {
+      return one.client === "Respire" && (one.settings.text ?? false) === text;
+    });
+    if (!peer || !ours) return [];
+    const ratio = rate(ours) / rate(peer);
+    return [{ unit, workload, ours: ours.name, peer: peer.name, ratio, target }];
+  });
+}
+
+function printResults(results: Result[]): void {
+  printTable([
+    ["Work", "client", "a second", "a CPU-second"],
+    ...results.map(({ workload, name, perSecond, perCpuSecond }) => {
+      return [workload, name, whole(median(perSecond)), whole(median(perCpuSecond))];
+    }),
+  ]);
+}
+
+function printRatios(role: Role, ratios: ReturnType<typeof compare>): void {
+  printTable([
+    [ROLES[role].unit, "of", "beside", "ratio", "target", ""],
+    ...ratios.map(({ workload, ours, peer, ratio, target }) => {
+      const verdict = target ? [`${target}x`, ratio >= target ? "met" : "missed"] : ["", ""];
+      return [workload, ours, peer, `${ratio.toFixed(2)}x`, ...verdict];
+    }),
+  ]);
+}
+
+const { values } = parseArgs({
+  options: {
+    rounds: { type: "string", default: "5" },
+    only: { type: "string" },
+    json: { type: "string" },
+  },
+});
+const rounds = parseRounds(values.rounds);
+const roles = (Object.keys(ROLES) as Role[]).filter((role) => role === (values.only ?? role));
+if (roles.length === 0) throw new RangeError("--only takes subscribe or publish");
+
+const scratch = await Deno.makeTempDir({ prefix: "respire-bench-" });
+try {
+  const contenders = await findContenders(scratch);
+  const report: Record<string, unknown> = { deno: Deno.version.deno, rounds };
+  for (const role of roles) {
+    const results = await race(role, contenders.filter((one) => one.role === role), rounds);
+    const ratios = compare(role, results);
+    printResults(results);
+    printRatios(role, ratios);
+    report[role] = { ratios, results };
+  }
+  console.log(`\nMedians of ${rounds} interleaved rounds on Deno ${Deno.version.deno}.`);
+  console.log("Every subscriber got every message in order, and Redis ran every publish once.");
+  if (values.json) await Deno.writeTextFile(values.json, `${JSON.stringify(report, null, 2)}\n`);
+} finally {
+  await Deno.remove(scratch, { recursive: true });
+}

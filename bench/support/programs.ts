@@ -1,0 +1,34 @@
+// Running the programs that a benchmark compares.
+import { join } from "node:path";
+
+export const DENO_RUN = [
+  Deno.execPath(),
+  "run",
+  "-A",
+  "--config",
+  join(import.meta.dirname!, "../deno.json"),
+];
+
+/** Gives what a command prints, or throws with its errors. */
+export async function run([program, ...args]: string[], options?: Deno.CommandOptions) {
+  const { success, stdout, stderr } = await new Deno.Command(program, { ...options, args })
+    .output();
+  if (!success) throw new Error(`${program} failed: ${new TextDecoder().decode(stderr)}`);
+  return new TextDecoder().decode(stdout).trim();
+}
+
+/** Whether `command` works. If not, says what is left out and how to get it. */
+export async function available(command: string[], advice: string): Promise<boolean> {
+  const works = await run(command).then(() => true, () => false);
+  if (!works) console.log(`Not measured: ${advice}`);
+  return works;
+}
+
+/** Where the peers run: each runtime's name, and the command that starts a program on it. */
+export async function findRuntimes(): Promise<Map<string, string[]>> {
+  const runtimes = new Map([["Deno", DENO_RUN]]);
+  if (await available(["node", "--version"], "the peers on Node.js. Put node on the PATH.")) {
+    runtimes.set(`Node.js ${await run(["node", "--version"])}`, ["node"]);
+  }
+  return runtimes;
+}
