@@ -23,7 +23,8 @@ async function runTests(args: string[]) {
   };
 }
 
-if (!await ensurePrograms()) {
+// A chosen test that needs more than Redis fails by itself if that is missing.
+if (!await ensurePrograms(Deno.args.length > 0 ? ["redis-server"] : undefined)) {
   console.log("0 passed, 1 failed");
   Deno.exit(1);
 }

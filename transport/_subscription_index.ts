@@ -1,4 +1,4 @@
-import type { Matcher } from "./matcher.ts";
+import { attempt, type Matcher } from "./matcher.ts";
 
 /** Bounds the lookups that one topic costs, which are one for each prefix length in use. */
 const MAX_PREFIX = 256;
@@ -46,7 +46,9 @@ class PatternFamily<T> {
     for (const length of this.#lengths.keys()) {
       const patterns = length <= topic.length && this.#byPrefix.get(topic.slice(0, length));
       if (!patterns) continue;
-      for (const { test, members } of patterns.values()) if (test(topic)) groups.push(members);
+      for (const { test, members } of patterns.values()) {
+        if (attempt(test, topic)) groups.push(members);
+      }
     }
   }
 
@@ -65,10 +67,6 @@ function keyOf(matcher: Matcher): string {
   return `${matcher.type} ${matcher.pattern}`;
 }
 
-function isExact(matcher: Matcher): boolean {
-  return !matcher.test || matcher.pattern === "*";
-}
-
 /** Finds who follows a topic, at a cost that does not grow with those who follow other topics. */
 export class SubscriptionIndex<T> {
   readonly #exact = new Map<string, Set<T>>();
@@ -76,7 +74,7 @@ export class SubscriptionIndex<T> {
 
   add(member: T, matchers: readonly Matcher[]): void {
     for (const matcher of matchers) {
-      if (isExact(matcher)) {
+      if (!matcher.test) {
         this.#exact.getOrInsertComputed(matcher.pattern, () => new Set()).add(member);
       } else {
         this.#families.getOrInsertComputed(matcher.canonicalize, () => new PatternFamily())
@@ -87,7 +85,7 @@ export class SubscriptionIndex<T> {
 
   delete(member: T, matchers: readonly Matcher[]): void {
     for (const matcher of matchers) {
-      if (isExact(matcher)) {
+      if (!matcher.test) {
         const members = this.#exact.get(matcher.pattern);
         if (members?.delete(member) && members.size === 0) this.#exact.delete(matcher.pattern);
       } else {
@@ -106,7 +104,7 @@ export class SubscriptionIndex<T> {
       const members = this.#exact.get(topic);
       if (members) groups.push(members);
       for (const [canonicalize, family] of this.#families) {
-        const canonical = canonicalize ? canonicalize(topic) : topic;
+        const canonical = canonicalize ? attempt(canonicalize, topic) : topic;
         if (canonical !== undefined) family.collect(canonical, groups);
       }
     }

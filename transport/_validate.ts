@@ -116,7 +116,14 @@ export function checkSubscribeOptions({ matchers, grants = [], presence }: Subsc
       );
     }
   }
+  const untested = [...matchers, ...grants].find(({ type, pattern, test }) =>
+    !test && type !== "exact" && pattern !== "*"
+  );
+  if (untested) {
+    throw new TypeError(`Cannot subscribe: a matcher of type "${untested.type}" needs a test`);
+  }
   if (!presence) return;
+  JSON.stringify(presence.data);
   if (typeof presence.id !== "string" || presence.id === "") {
     throw new TypeError("Cannot subscribe: presence.id must be a string that is not empty");
   }

@@ -68,7 +68,7 @@ export interface Presence extends SubscriberInfo {
 
 /** The answer of {@link Transport.getSubscribers}. */
 export interface SubscriberList {
-  /** A cursor from which every later change is replayed: the newest event's ID, or `earliest`. */
+  /** A cursor to subscribe from, for the changes after this list. Treat it as opaque. */
   readonly lastEventId: string;
   /** The subscribers, in no particular order. */
   readonly subscribers: readonly SubscriberInfo[];

@@ -73,7 +73,7 @@ export async function startNchan(workers: number): Promise<Target> {
     events { worker_connections 12000; }
     http {
       access_log off; keepalive_requests 1000000; ${temporary.join(" ")}
-      upstream store { nchan_redis_server ${redis.url}; nchan_redis_optimize_target cpu; }
+      upstream store { nchan_redis_server ${redis.url}; }
       server {
         listen 127.0.0.1:${port} backlog=4096 reuseport;
         location / {

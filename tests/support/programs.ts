@@ -60,14 +60,14 @@ async function succeeds(program: string, args: string[]) {
 }
 
 /** Installs what is missing where that needs no password. Otherwise prints the command to run. */
-export async function ensurePrograms() {
+export async function ensurePrograms(programs = Object.keys(PACKAGES)) {
   for (const [program, variable] of Object.entries(VARIABLES)) {
     const chosen = Deno.env.get(variable);
     if (!chosen || locate(program)) continue;
     console.error(`${variable} is ${chosen}, and there is no such program.`);
     return false;
   }
-  const missing = Object.keys(PACKAGES).filter((program) => !locate(program));
+  const missing = programs.filter((program) => !locate(program));
   if (missing.length === 0) return true;
 
   const manager = Object.keys(INSTALL).find(which);

@@ -280,3 +280,28 @@ contract("ends its subscriptions on close, and finishes its dispatches", async (
   await rejects(transport.getSubscribers(), { code: "closed" });
   equal(transport.health().ready, false);
 });
+
+contract("lets no matcher's test widen a grant or hurt another subscription", async (transport) => {
+  const fail = () => {
+    throw new Error("from a matcher");
+  };
+  const broken = [{ test: fail }, { test: () => true, canonicalize: fail }]
+    .map((functions) => ({ type: "broken", pattern: "p", ...functions }));
+  const grants = [{ type: "glob", pattern: "*", test: (topic) => !topic.includes("t") }, ...broken];
+  const options = { matchers: [...broken, exact("t")], grants };
+  const reader = await watch(transport, options);
+  await publish(transport, ["secret"], { private: true });
+  await publish(transport, ["elsewhere"], { topics: ["other"] });
+  await publish(transport, ["end"]);
+  deepStrictEqual(await reader.through("end"), ["end"]);
+  deepStrictEqual((await replay(transport, "earliest", options))[1], ["end"]);
+  await rejects(
+    transport.subscribe({ matchers: [{ type: "glob", pattern: "a*" }] }),
+    /needs a test/,
+  );
+  await rejects(
+    transport.subscribe({ matchers: [], presence: { ...presence("a"), data: 1n } }),
+    TypeError,
+  );
+  deepStrictEqual((await transport.getSubscribers()).subscribers, []);
+});

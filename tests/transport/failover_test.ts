@@ -135,3 +135,17 @@ for (const lost of [[], ["P"]]) {
     deepStrictEqual(await replay(transport, "e1"), ["earliest", ["gap:epoch", "later"]]);
   });
 }
+
+Deno.test("RedisTransport keeps one epoch when a proxy has told a node another run ID", async () => {
+  await using redis = await startRedis();
+  await using proxy = await startProxy(redis.port);
+  proxy.onReply = (chunk) => {
+    const at = chunk.indexOf("run_id:");
+    if (at >= 0) chunk.write("zz", at + "run_id:".length);
+  };
+  await using a = node(proxy.url);
+  await using b = node(redis.url);
+  const reader = await watch(a);
+  for (const [i, id] of ids(20).entries()) await publish(i % 2 ? a : b, [id]);
+  deepStrictEqual(await reader.through("e20"), ids(20));
+});

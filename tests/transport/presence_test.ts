@@ -4,7 +4,7 @@ import { startProxy } from "../support/fault_proxy.ts";
 import { cli } from "../support/redis_cli.ts";
 import { startRedis } from "../support/redis_server.ts";
 import { until } from "../support/until.ts";
-import { node, presence, publish, watch } from "./_support.ts";
+import { commandCounts, node, presence, publish, watch } from "./_support.ts";
 
 /** Node `a` is behind a proxy and has the subscriber "ann". Two other nodes watch. */
 async function threeNodes(options = {}) {
@@ -85,9 +85,18 @@ Deno.test("RedisTransport removes a dead node's corrupt record", async () => {
   await using redis = await startRedis();
   await cli(redis, "HSET", "mercure:presence:dead", "a", "{", "b", '{"left":[{}]}');
   await cli(redis, "ZADD", "mercure:nodes", 1, "dead");
-  await using transport = node(redis.url);
+  await using transport = node(redis.url, { lease: 500 });
   await until(async () =>
     await cli(redis, "EXISTS", "mercure:nodes", "mercure:presence:dead") === 0
   );
   deepStrictEqual(transport.errors, ["Dropped a subscriber's record that is not valid"]);
+});
+
+Deno.test("RedisTransport gives others the time to return when it starts after an outage", async () => {
+  await using redis = await startRedis();
+  await cli(redis, "HSET", "mercure:presence:away", "ann", '{"left":[]}');
+  await cli(redis, "ZADD", "mercure:nodes", 1, "away");
+  await using _fresh = node(redis.url, { lease: 600_000 });
+  await until(async () => (await commandCounts(redis)).zrangebyscore > 5);
+  equal(await cli(redis, "HLEN", "mercure:presence:away"), 1);
 });

@@ -380,3 +380,15 @@ Deno.test("RedisTransport outlives callbacks that throw", async () => {
   await publish(scene.a, ["e2"]);
   deepStrictEqual(await scene.reader.through("e2"), ids(2));
 });
+
+Deno.test("RedisTransport signals a deleted stream to a checkpoint from before its first entry", async () => {
+  await using redis = await startRedis();
+  await using first = node(redis.url);
+  const { checkpoint } = (await watch(first)).subscription;
+  await first.close();
+  await using transport = node(redis.url, { checkInterval: NEVER });
+  await publish(transport, ["lost"]);
+  await cli(redis, "DEL", "mercure");
+  await publish(transport, ["kept"]);
+  deepStrictEqual(await replay(transport, checkpoint), ["earliest", ["gap:epoch", "kept"]]);
+});

@@ -71,7 +71,7 @@ Deno.test("RedisTransport opens format version 1", async () => {
   }
   await cli(redis, "ZADD", "mercure:nodes", 1, "n");
   await cli(redis, "HSET", "mercure:presence:n", "s", '{"left":[{"topics":["t"],"id":"gone"}]}');
-  await using transport = node(redis.url);
+  await using transport = node(redis.url, { lease: 500 });
   for (const cursor of ["e1", "#ab12:1-0"]) {
     const reader = await watch(transport, { cursor });
     deepStrictEqual(await reader.through("gone"), ["e2", "e3", "gone"]);
@@ -190,7 +190,7 @@ Deno.test("RedisTransport warns of an eviction policy, and of a key of another t
   await using redis = await startRedis({
     config: ["maxmemory 1gb", "maxmemory-policy allkeys-lru"],
   });
-  await cli(redis, "SET", "mercure", "taken");
+  await cli(redis, "SET", "mercure:index", "taken");
   await using transport = node(redis.url);
   match((await until(() => transport.health().error)).message, /rename the stream/);
   match(transport.warnings.join(), /allkeys-lru.*set maxmemory-policy noeviction/);
@@ -226,4 +226,16 @@ Deno.test("RedisTransport refuses bad options at once", () => {
     throws(() => new RedisTransport("localhost", options), message);
   }
   throws(() => new RedisTransport("http://localhost"), /Redis URL/);
+});
+
+Deno.test("RedisTransport signals a lossy restart to a cursor that the Go module wrote", async () => {
+  await using redis = await startRedis();
+  await publishAsGo(redis, "G");
+  await using transport = node(redis.url);
+  await until(() => transport.health().ready);
+  await cli(redis, "SAVE");
+  await publish(transport, ["lost"]);
+  await redis.restart();
+  await publish(transport, ["kept"]);
+  deepStrictEqual(await replay(transport, "G"), ["earliest", ["gap:epoch", "kept"]]);
 });

@@ -12,6 +12,9 @@ import type { StreamPage, StreamReader } from "./_stream_reader.ts";
 const MIN_KEEP_ALIVE = 5000;
 const MAX_FOREIGN_EPOCHS = 64;
 
+/** The strange epochs of frames that could not be delivered; `undefined` for any other cause. */
+type Doubts = Set<string | undefined>;
+
 export interface FollowerOptions {
   readonly settings: Settings;
   readonly reader: StreamReader;
@@ -35,7 +38,7 @@ export class Follower {
   readonly #options: FollowerOptions;
   readonly #closing = new AbortController();
   /** Pub/Sub ignores the database, so a stream of the same name in another one is heard too. */
-  readonly #foreignEpochs = new Set<string>();
+  readonly #foreignEpochs: Doubts = new Set();
   #listening: Promise<void> | undefined;
 
   constructor(feed: Feed, options: FollowerOptions) {
@@ -91,32 +94,32 @@ export class Follower {
     subscribed = true;
     onHeard();
     for await (const messages of subscriber.batches()) {
-      const doubts = new Set<string>();
+      const doubts: Doubts = new Set();
       for (const message of messages) this.#hear(message.text(), doubts);
       // Frames wait in the socket meanwhile, and those that the read has covered are skipped.
       if (doubts.size > 0 && await this.#syncQuietly()) this.#learnForeign(doubts);
     }
   }
 
-  /** Delivers a frame, skips it, or adds its epoch (empty if it has none) to the doubts. */
-  #hear(text: string, doubts: Set<string>): void {
+  /** Delivers a frame, skips it, or adds it to the doubts. */
+  #hear(text: string, doubts: Doubts): void {
     const feed = this.#feed;
     const frame = decodeFrame(text);
     if (typeof frame === "string") {
-      doubts.add("");
+      doubts.add(undefined);
       if (frame === "unplaced") return;
       const { channel } = this.#options.settings.keys;
       this.#options.onError(new Error(`Skipped a message on ${channel}: it is not a valid update`));
     } else if (frame.epoch !== feed.epoch || feed.epoch === "") {
-      if (!this.#foreignEpochs.has(frame.epoch!)) doubts.add(frame.epoch!);
+      if (!this.#foreignEpochs.has(frame.epoch)) doubts.add(frame.epoch);
     } else if (frame.prev === feed.position) {
       feed.append(frame);
     } else if (isAfter(frame.position, feed.position)) {
-      doubts.add("");
+      doubts.add(undefined);
     }
   }
 
-  #learnForeign(epochs: Set<string>): void {
+  #learnForeign(epochs: Doubts): void {
     if (this.#foreignEpochs.size >= MAX_FOREIGN_EPOCHS) this.#foreignEpochs.clear();
     for (const epoch of epochs) if (epoch !== this.#feed.epoch) this.#foreignEpochs.add(epoch);
   }

@@ -94,8 +94,9 @@ export class Roster {
     const renewed = performance.now();
     const last = this.#lease;
     this.#mayDiffer ||= this.#inUse && (epoch !== last?.epoch || oldEnd !== last.end || !oldEnd);
-    // After an outage every lease has lapsed. The other nodes get the time to come back too.
-    if (last && renewed - last.renewed > leaseTime / 2) this.#reapFrom = renewed + leaseTime;
+    // After an outage every lease has lapsed, and a new node cannot know that there was none. The
+    // other nodes get the time to come back too.
+    if (!last || renewed - last.renewed > leaseTime / 2) this.#reapFrom = renewed + leaseTime;
     this.#lease = { epoch, end, renewed };
     this.#dead = renewed < this.#reapFrom ? [] : dead;
   }

@@ -16,13 +16,12 @@ export interface Script {
 }
 
 const PRELUDE = `
-local stream, index, meta = KEYS[1], KEYS[2], KEYS[3]
-local saved = redis.call('HMGET', meta, 'version', 'epoch', 'run_id', 'start')
-if saved[1] and saved[1] ~= '${FORMAT_VERSION}' then
-  return redis.error_reply('FORMAT the stream has format version ' .. saved[1])
+local stream, index, meta, run_id = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
+local version, epoch, saved_run_id, start, written, origin =
+  unpack(redis.call('HMGET', meta, 'version', 'epoch', 'run_id', 'start', 'last', 'origin'))
+if version and version ~= '${FORMAT_VERSION}' then
+  return redis.error_reply('FORMAT the stream has format version ' .. version)
 end
-local epoch, start = saved[2], saved[4]
-local stale = not epoch or not start or (ARGV[1] ~= '' and saved[3] ~= ARGV[1])
 
 local function field(list, name)
   for i = 1, #list, 2 do
@@ -31,19 +30,13 @@ local function field(list, name)
   return ''
 end
 
--- The last generated ID, and the oldest entry if there is one.
-local function extent()
-  if redis.call('EXISTS', stream) == 0 then return '0-0', false end
-  local info = redis.call('XINFO', 'STREAM', stream)
-  return field(info, 'last-generated-id'), field(info, 'first-entry')
-end
-
 local function now()
   local time = redis.call('TIME')
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
 local function before(a, b)
+  if a == b then return false end
   local aMs, aSeq = string.match(a, '^(%d+)-(%d+)$')
   local bMs, bSeq = string.match(b, '^(%d+)-(%d+)$')
   if not aMs or not bMs then return false end
@@ -52,30 +45,47 @@ local function before(a, b)
 end
 
 local function renew(last)
-  epoch, start = ARGV[2], last
+  epoch, start, origin = ARGV[2], last, origin or epoch or ARGV[2]
   -- A script whose first write frees memory may go on writing when memory is full.
   redis.call('HDEL', meta, 'epoch')
-  redis.call('HSET', meta, 'version', '${FORMAT_VERSION}', 'epoch', epoch, 'run_id', ARGV[1],
-    'start', start)
+  redis.call('HSET', meta, 'version', '${FORMAT_VERSION}', 'epoch', epoch, 'run_id', run_id,
+    'start', start, 'last', last, 'origin', origin)
+  if last == '0-0' then redis.call('UNLINK', index) end
 end
 
--- Entries from an ID on, that ID included, and whether they reach the end. At least two if there
--- are two. Steps shrink as entries grow, so that large ones are not read by the hundred.
+-- Gives the last generated ID, having renewed the epoch if entries may have been lost.
+local function settle(distrust)
+  -- Behind a proxy, one socket can outlive a server, so the caller's run ID is only a hint.
+  if run_id ~= '' and (distrust or run_id ~= saved_run_id) then
+    local info = redis.pcall('INFO', 'server')
+    run_id = type(info) == 'string' and string.match(info, 'run_id:(%w+)') or run_id
+  end
+  -- XINFO is the last resort, because it copies the oldest entry, however large.
+  local newest = redis.call('XREVRANGE', stream, '+', '-', 'COUNT', 1)[1]
+  local last = newest and newest[1]
+  if not last or before(last, written or last) then
+    last = redis.call('EXISTS', stream) == 0 and '0-0' or
+      field(redis.call('XINFO', 'STREAM', stream), 'last-generated-id')
+  end
+  local moved = run_id ~= '' and run_id ~= saved_run_id
+  if not epoch or not start or moved or before(last, written or last) then renew(last) end
+  return last
+end
+
+-- Entries from an ID on, that ID included, and whether they reach the end. Redis cannot tell an
+-- entry's size without reading it, so this goes a few at a time.
 local function scan(command, from, to, limit)
-  local entries, bytes, largest, step = {}, 0, 1, 2
-  while true do
-    local skip = math.min(#entries, 1)
+  local entries, bytes = {}, 0
+  while #entries < limit and bytes < ${MAX_SCRIPT_BYTES} do
+    local skip, step = math.min(#entries, 1), math.min(4, limit - #entries)
     local found = redis.call(command, stream, from, to, 'COUNT', step + skip)
     for i = 1 + skip, #found do
-      local size = #field(found[i][2], 'data')
       entries[#entries + 1], from = found[i], found[i][1]
-      bytes, largest = bytes + size, math.max(largest, size)
+      bytes = bytes + #field(found[i][2], 'data')
     end
     if #found < step + skip then return entries, true end
-    step = math.min(step * 4, 64, limit - #entries,
-      math.floor((${MAX_SCRIPT_BYTES} - bytes) / largest))
-    if step < 1 then return entries, false end
   end
+  return entries, false
 end
 `;
 
@@ -95,8 +105,7 @@ export const WRITE: Script = script(`
 local record, nodes = KEYS[4], KEYS[5]
 local meant, indexed, node, channel, number, lease = unpack(ARGV, 3, 8)
 local repeated = tonumber(redis.call('GET', record) or 0) >= tonumber(number)
-local last, frames, receipts = extent(), {}, {}
-if stale then renew(last) end
+local last, frames, receipts = settle(), {}, {}
 if epoch ~= meant and not repeated then return {epoch} end
 
 local at = 9
@@ -123,7 +132,6 @@ while at <= #ARGV do
       -- XADD must be the first write: only then does a full Redis refuse the whole batch.
       local position = redis.call('XADD', stream, '*', 'data', ARGV[i + 1], 'prev', last,
         'epoch', epoch)
-      if last == '0-0' then redis.call('UNLINK', index) end
       if indexed == '1' then redis.call('HSETNX', index, ARGV[i], position) end
       frames[#frames + 1] = '{"instance_id":"' .. node .. '","update":' .. ARGV[i + 1] ..
         ',"position":"' .. position .. '","prev":"' .. last .. '","epoch":"' .. epoch .. '"}'
@@ -141,6 +149,7 @@ while at <= #ARGV do
 end
 
 -- Scripts do not roll back, so everything is on record before anyone hears of it.
+if #frames > 0 then redis.call('HSET', meta, 'last', last) end
 if not repeated then redis.call('SET', record, number, 'PX', ${BATCH_RECORD_MS}) end
 local trouble = ''
 for i = 1, #frames do
@@ -156,7 +165,7 @@ return {epoch, last, trouble, receipts}
  * position, whether the rows reach the end, and the rows, with the one at that position.
  */
 export const READ: Script = script(`
-local from, last = ARGV[4], extent()
+local from, last = ARGV[4], settle()
 local entries, ended = {}, true
 if ARGV[3] == 'upto' then
   entries, ended = scan('XREVRANGE', from, '-', ${PAGE_LENGTH + 1})
@@ -165,9 +174,8 @@ elseif from ~= '' and from ~= last then
   -- What the caller saw has been undone, though the run ID did not show it.
   local undone = before(last, from) or
     (entries[1] and entries[1][1] ~= from and before(field(entries[1][2], 'prev'), from))
-  stale = stale or (undone and ARGV[5] == epoch)
+  if undone and ARGV[5] == epoch then renew(last) end
 end
-if stale then renew(last) end
 local rows = {}
 for i, entry in ipairs(entries) do
   local fields = entry[2]
@@ -181,25 +189,24 @@ return {epoch, start, last, ended and 1 or 0, rows}
  * each ID its position and epoch, or nothing.
  */
 export const LOCATE: Script = script(`
-local last, first = extent()
-if stale then renew(last) end
+local last, first = settle(), redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1]
 local final = redis.call('HMGET', meta, 'final_id', 'final_position', 'final_epoch')
 local marks = {}
 for i = 3, #ARGV do
   local position = redis.call('HGET', index, ARGV[i])
   local entry = position and redis.pcall('XRANGE', stream, position, position, 'COUNT', 1)[1]
-  if entry then
-    marks[i - 2] = {entry[1], field(entry[2], 'epoch')}
-  else
-    marks[i - 2] = ARGV[i] == final[1] and {final[2], final[3]} or {}
-  end
+  local mark = entry and {entry[1], field(entry[2], 'epoch')} or
+    ARGV[i] == final[1] and {final[2], final[3]} or {}
+  -- The Go module's entries have no epoch. One from before this epoch may be as old as the first.
+  if mark[2] == '' then mark[2] = not before(start, mark[1]) and origin or epoch end
+  marks[i - 2] = mark
 end
 return {epoch, first and first[1] or '', last, marks}
 `);
 
 /**
  * Removes a few of the oldest entries, with their index fields. ARGV from 3: the size and the age
- * to keep (0 for any), and an HSCAN cursor. Gives how much it removed, and the next cursor.
+ * to keep (0 for any), and an HSCAN cursor. Gives 1 if there is more to do, and the next cursor.
  */
 export const TRIM: Script = script(`
 local length = redis.call('XLEN', stream)
@@ -209,13 +216,21 @@ local function expired(entry)
   return tonumber(string.match(entry[1], '^%d+')) < horizon
 end
 
+-- Data comes first and may be long, so only what follows it is parsed.
+local function id_of(json)
+  local at = string.find(json, ',"ID":"', 1, true)
+  return cjson.decode(at and '{' .. string.sub(json, at + 1) or json).ID
+end
+
 local first = redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1]
 local removed = 0
 if first and (excess > 0 or expired(first)) then
-  for _, entry in ipairs((scan('XRANGE', '-', '+', ${PAGE_LENGTH}))) do
+  local limit = expired(first) and ${PAGE_LENGTH} or math.min(excess, ${PAGE_LENGTH})
+  local entries, ended = scan('XRANGE', '-', '+', limit)
+  for _, entry in ipairs(entries) do
     if removed >= excess and not expired(entry) then break end
     removed = removed + 1
-    local readable, id = pcall(function() return cjson.decode(field(entry[2], 'data')).ID end)
+    local readable, id = pcall(id_of, field(entry[2], 'data'))
     if readable and type(id) == 'string' and redis.call('HGET', index, id) == entry[1] then
       redis.call('HDEL', index, id)
       -- Whoever has the last event of an emptied stream has missed nothing.
@@ -226,7 +241,8 @@ if first and (excess > 0 or expired(first)) then
     end
   end
   redis.call('XTRIM', stream, 'MAXLEN', length - removed)
-  return {removed, ARGV[5]}
+  local more = removed < excess or (expired(entries[#entries]) and not ended)
+  return {more and 1 or 0, ARGV[5]}
 end
 
 -- Something else has trimmed the stream, and left the index as it was.
@@ -237,7 +253,7 @@ for i = 1, #fields, 2 do
     removed = removed + redis.call('HDEL', index, fields[i])
   end
 end
-return {removed, cursor}
+return {math.min(removed, 1), cursor}
 `);
 
 /**
@@ -245,7 +261,7 @@ return {removed, cursor}
  * none). Gives the epoch, the old lease's end (0 if it had lapsed), the new one's, and dead nodes.
  */
 export const LEASE: Script = script(`
-if stale then renew((extent())) end
+settle(true)
 local nodes, time = KEYS[4], now()
 local old, new = 0, 0
 if ARGV[4] ~= '0' then
@@ -269,11 +285,13 @@ return 0
 `);
 
 /**
- * Gives the commands that the user's ACL refuses, where the server can tell (Redis 7 and later).
+ * Fails for a key of another type. Gives the commands that the user's ACL refuses,
+ * where the server can tell (Redis 7 and later).
  * KEYS 4: one of our other keys. ARGV 3: the channel.
  */
 export const PROBE: Script = script(`
-extent()
+redis.call('XLEN', stream)
+redis.call('HLEN', index)
 local refused, key = {}, KEYS[4]
 if not rawget(redis, 'acl_check_cmd') then return refused end
 for _, command in ipairs({

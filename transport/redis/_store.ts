@@ -20,7 +20,7 @@ import type { Script } from "./_scripts.ts";
 
 const MAX_RETRY_DELAY = 250;
 
-/** One socket is one server process, so the run ID is asked for once. */
+/** The run ID is asked for once a socket, which spares each script the cost. */
 interface Session {
   readonly link: Link;
   readonly runId: string;

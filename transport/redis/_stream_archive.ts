@@ -67,7 +67,7 @@ export class StreamArchive implements Archive {
       await follower.reach({ epoch, position: last });
       if (epoch !== this.#feed.epoch) continue;
       for (const [i, [position, itsEpoch]] of marks.entries()) {
-        const found = position ? { epoch: itsEpoch || epoch, position } : undefined;
+        const found = position ? { epoch: itsEpoch, position } : undefined;
         extents.set(args[i], { first: first || undefined, last, found });
       }
     }

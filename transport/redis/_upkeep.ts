@@ -43,9 +43,9 @@ export async function probe(store: Store): Promise<void> {
 export function trimmer(store: Store, { size, maxAge }: Settings): () => Promise<void> {
   let cursor = "0";
   return async () => {
-    for (let removed = size + maxAge; removed > 0;) {
+    for (let more = size > 0 || maxAge > 0 ? 1 : 0; more;) {
       const args = [`${size}`, `${maxAge}`, cursor];
-      [removed, cursor] = await store.run<[number, string]>(TRIM, { args });
+      [more, cursor] = await store.run<[number, string]>(TRIM, { args });
     }
   };
 }
