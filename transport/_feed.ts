@@ -1,7 +1,8 @@
+import { MatchBudget } from "./_match_budget.ts";
 import { Pacer } from "./_pacer.ts";
 import { type Mark, ORIGIN } from "./_position.ts";
 import { type Entry, type Page, Run } from "./_run.ts";
-import { SubscriptionIndex } from "./_subscription_index.ts";
+import { Found, SubscriptionIndex } from "./_subscription_index.ts";
 import type { Matcher } from "./matcher.ts";
 
 /** What the store held at one instant, which the feed has reached since. */
@@ -24,9 +25,10 @@ export interface Archive {
 /** A subscription, as the feed sees it. */
 export interface Listener {
   readonly matchers: readonly Matcher[];
+  readonly grants: readonly Matcher[];
   /** Hands over a matching entry, perhaps several times in a row. */
   offer(entry: Entry): void;
-  /** Warns that what comes next does not follow on from the feed's present mark. */
+  /** Leaves the listener at the feed's present mark, to read on from there by itself. */
   detach(): void;
   close(): void;
 }
@@ -57,7 +59,10 @@ export class Feed implements Mark {
   readonly historyLimit: number;
   readonly #options: FeedOptions;
   readonly #listeners = new Set<Listener>();
-  readonly #index = new SubscriptionIndex<Listener>();
+  /** Listeners with no grant are apart, so that private updates never run their patterns. */
+  readonly #granted = new SubscriptionIndex<Listener>();
+  readonly #ungranted = new SubscriptionIndex<Listener>();
+  readonly #budget = new MatchBudget();
 
   constructor(options: FeedOptions) {
     this.#options = options;
@@ -66,12 +71,12 @@ export class Feed implements Mark {
 
   add(listener: Listener): void {
     this.#listeners.add(listener);
-    this.#index.add(listener, listener.matchers);
+    this.#indexOf(listener).add(listener, listener.matchers);
   }
 
   delete(listener: Listener): void {
     this.#listeners.delete(listener);
-    this.#index.delete(listener, listener.matchers);
+    this.#indexOf(listener).delete(listener, listener.matchers);
   }
 
   /** Delivers the next entry that the store has. */
@@ -82,12 +87,15 @@ export class Feed implements Mark {
     if (entry.prev !== this.position) {
       this.skipTo(entry.prev);
     }
+    const found = new Found<Listener>();
+    const { update } = entry;
+    if (update) this.#granted.find(update.topics, this.#budget, found);
+    if (update && !update.private) this.#ungranted.find(update.topics, this.#budget, found);
+    // These test the entry for themselves as they read their way back, which goes in turns.
+    for (const group of found.untested) for (const listener of group) listener.detach();
     this.position = entry.position;
     this.#keep(entry);
-    if (!entry.update) return;
-    for (const group of this.#index.find(entry.update.topics)) {
-      for (const listener of group) listener.offer(entry);
-    }
+    for (const group of found.selected) for (const listener of group) listener.offer(entry);
   }
 
   /** Moves to the start of another epoch, which may lie behind the feed's position. */
@@ -106,6 +114,10 @@ export class Feed implements Mark {
 
   close(): void {
     for (const listener of this.#listeners) listener.close();
+  }
+
+  #indexOf({ grants }: Listener): SubscriptionIndex<Listener> {
+    return grants.length > 0 ? this.#granted : this.#ungranted;
   }
 
   #keep(entry: Entry): void {

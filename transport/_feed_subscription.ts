@@ -33,7 +33,7 @@ function selects(matchers: readonly Matcher[], { topics }: Update): boolean {
 export class FeedSubscription implements Subscription, Listener {
   readonly matchers: readonly Matcher[];
   readonly resumedFrom: string | undefined;
-  readonly #grants: readonly Matcher[];
+  readonly grants: readonly Matcher[];
   readonly #source: SubscriptionSource;
   readonly #announcedUpTo: Mark | undefined;
   #state: "live" | "behind" | "reading" | "closed" = "behind";
@@ -52,7 +52,7 @@ export class FeedSubscription implements Subscription, Listener {
   constructor(source: SubscriptionSource, options: SubscribeOptions, plan: ReplayPlan) {
     this.matchers = [...options.matchers];
     this.resumedFrom = plan.resumedFrom;
-    this.#grants = [...options.grants ?? []];
+    this.grants = [...options.grants ?? []];
     this.#source = source;
     this.#announcedUpTo = plan.announcedUpTo;
     source.feed.add(this);
@@ -106,7 +106,8 @@ export class FeedSubscription implements Subscription, Listener {
   offer(entry: Entry): void {
     if (this.#state !== "live") return;
     const { length } = this.#queue;
-    if ((length > 0 && this.#queue[length - 1] === entry) || !this.#enqueue(entry)) return;
+    if ((length > 0 && this.#queue[length - 1] === entry) || !this.#mayRead(entry.update!)) return;
+    this.#enqueue(entry);
     this.#wake(true);
     if (length >= MAX_QUEUE_LENGTH || this.#queueSize > MAX_QUEUE_SIZE) this.detach();
   }
@@ -143,11 +144,13 @@ export class FeedSubscription implements Subscription, Listener {
     this.#waiter = undefined;
   }
 
-  #enqueue(entry: Entry): boolean {
-    if (entry.update!.private && !selects(this.#grants, entry.update!)) return false;
+  #mayRead(update: Update): boolean {
+    return !update.private || selects(this.grants, update);
+  }
+
+  #enqueue(entry: Entry): void {
     this.#queue.push(entry);
     this.#queueSize += entry.size;
-    return true;
   }
 
   #takeGap(): Gap {
@@ -225,7 +228,8 @@ export class FeedSubscription implements Subscription, Listener {
         break;
       }
       position = entry.position;
-      if (entry.update && selects(this.matchers, entry.update)) this.#enqueue(entry);
+      const { update } = entry;
+      if (update && this.#mayRead(update) && selects(this.matchers, update)) this.#enqueue(entry);
       if (this.#queueSize > REPLAY_BATCH_SIZE || hasCrossed() || feed.pacer.spent) break;
     }
     if (this.#gap) this.#mark = { epoch, position };

@@ -1,7 +1,15 @@
+import type { MatchBudget } from "./_match_budget.ts";
 import { attempt, type Matcher } from "./matcher.ts";
 
 /** Bounds the lookups that one topic costs, which are one for each prefix length in use. */
 const MAX_PREFIX = 256;
+
+/** Groups of members, each with a matcher in common. A member may be in several. */
+export class Found<T> {
+  readonly selected: Set<Set<T>> = new Set();
+  /** Their pattern might select a topic, but there was no time left to test it. */
+  readonly untested: Set<Set<T>> = new Set();
+}
 
 interface Pattern<T> {
   readonly test: (topic: string) => boolean;
@@ -42,12 +50,13 @@ class PatternFamily<T> {
     this.#count(prefix.length, -1);
   }
 
-  collect(topic: string, groups: Set<T>[]): void {
+  collect(topic: string, budget: MatchBudget, found: Found<T>): void {
     for (const length of this.#lengths.keys()) {
       const patterns = length <= topic.length && this.#byPrefix.get(topic.slice(0, length));
       if (!patterns) continue;
       for (const { test, members } of patterns.values()) {
-        if (attempt(test, topic)) groups.push(members);
+        if (budget.spent) found.untested.add(members);
+        else if (budget.test(test, topic)) found.selected.add(members);
       }
     }
   }
@@ -96,19 +105,17 @@ export class SubscriptionIndex<T> {
     }
   }
 
-  /** The groups whose matcher selects one of the topics. A member may be in several. */
-  find(topics: readonly string[]): Set<T>[] {
+  /** Adds the groups that follow any of the topics. */
+  find(topics: readonly string[], budget: MatchBudget, found: Found<T>): void {
     const everything = this.#exact.get("*");
-    const groups = everything ? [everything] : [];
+    if (everything) found.selected.add(everything);
     for (const topic of topics) {
       const members = this.#exact.get(topic);
-      if (members) groups.push(members);
+      if (members) found.selected.add(members);
       for (const [canonicalize, family] of this.#families) {
         const canonical = canonicalize ? attempt(canonicalize, topic) : topic;
-        if (canonical !== undefined) family.collect(canonical, groups);
+        if (canonical !== undefined) family.collect(canonical, budget, found);
       }
     }
-    // Many topics under one pattern must not multiply the visits to its members.
-    return topics.length > 1 ? [...new Set(groups)] : groups;
   }
 }

@@ -305,3 +305,32 @@ contract("lets no matcher's test widen a grant or hurt another subscription", as
   );
   deepStrictEqual((await transport.getSubscribers()).subscribers, []);
 });
+
+contract(
+  "spreads costly patterns over turns, and spares those with no grant",
+  async (transport) => {
+    let testsThisTurn = 0;
+    const turns = [];
+    const costly = (n) => ({
+      type: "costly",
+      pattern: `${n}`,
+      test(topic) {
+        if (testsThisTurn++ === 0) {
+          setImmediate(
+            () => (turns.push(testsThisTurn), testsThisTurn = 0),
+          );
+        }
+        ok(topic !== "secret" || turns.push("private"));
+        for (const end = performance.now() + 6; performance.now() < end;);
+        return topic === "t";
+      },
+    });
+    const readers = await Promise.all(
+      ids(12).map((n) => watch(transport, { matchers: [costly(n)] })),
+    );
+    await publish(transport, ["hidden"], { topics: ["secret"], private: true });
+    await publish(transport, ids(3));
+    for (const reader of readers) deepStrictEqual(await reader.through("e3"), ids(3));
+    ok(turns.every((count) => count <= 4), String(turns));
+  },
+);

@@ -2,6 +2,7 @@
 import { deepStrictEqual, equal, match, rejects } from "node:assert/strict";
 import { startCluster } from "../support/cluster.ts";
 import { startProxy } from "../support/fault_proxy.ts";
+import { freePort } from "../support/ports.ts";
 import { cli } from "../support/redis_cli.ts";
 import { startRedis } from "../support/redis_server.ts";
 import { startSentinel } from "../support/sentinel.ts";
@@ -149,3 +150,26 @@ Deno.test("RedisTransport keeps one epoch when a proxy has told a node another r
   for (const [i, id] of ids(20).entries()) await publish(i % 2 ? a : b, [id]);
   deepStrictEqual(await reader.through("e20"), ids(20));
 });
+
+for (const info of ["INFO", '""']) {
+  Deno.test(`RedisTransport stays not ready on a demoted master (INFO is ${info})`, async () => {
+    await using redis = await startRedis({
+      config: info === "INFO" ? [] : ['rename-command INFO ""'],
+    });
+    await using proxy = await startProxy(redis.port);
+    const states = [];
+    await using transport = node(proxy.url, {
+      size: 9,
+      onHealth: ({ ready }) => states.push(ready),
+    });
+    await watch(transport);
+    await until(() => transport.health().ready);
+    states.length = 0;
+    await cli(redis, "REPLICAOF", "127.0.0.1", freePort());
+    await until(() => proxy.accepted > 6);
+    deepStrictEqual(states, [false]);
+    match(transport.health().error.message, /READONLY.*names a replica/s);
+    await cli(redis, "REPLICAOF", "NO", "ONE");
+    await until(() => transport.health().ready);
+  });
+}

@@ -273,7 +273,7 @@ Deno.test("RedisTransport fails a dispatch while Redis is away, and never delive
   await proxy.stop();
   await rejects(publish(a, ["refused"]), { code: "unavailable", message: /in 300 ms: ./ });
   await rejects(replay(a, "e1"), { code: "unavailable" });
-  match(a.health().error.message, /Redis is away/);
+  match(a.health().error.message, /Cannot use Redis/);
   await proxy.start();
   await publish(b, ["e2"]);
   deepStrictEqual(await reader.through("e2"), ids(2));

@@ -1,9 +1,15 @@
 import * as fc from "fast-check";
 import { deepStrictEqual, equal } from "node:assert/strict";
 import { isAfter } from "../../transport/_position.ts";
-import { SubscriptionIndex } from "../../transport/_subscription_index.ts";
+import { Found, SubscriptionIndex } from "../../transport/_subscription_index.ts";
 import { matches } from "../../transport/matcher.ts";
 import { exact } from "./_support.ts";
+
+function find(index, topics) {
+  const found = new Found();
+  index.find(topics, { spent: false, test: (test, topic) => test(topic) }, found);
+  return [...found.selected];
+}
 
 const lower = (topic) => topic.includes("*") ? undefined : topic.toLowerCase();
 const under = (prefix, canonicalize) => ({
@@ -29,7 +35,7 @@ Deno.test("SubscriptionIndex finds what testing every matcher finds", async () =
       const index = new SubscriptionIndex();
       for (const m of members) index.add(m, m.matchers);
       for (const m of members) if (m.leaves) index.delete(m, m.matchers);
-      const found = new Set(index.find(topics).flatMap((group) => [...group]));
+      const found = new Set(find(index, topics).flatMap((group) => [...group]));
       for (const m of members) {
         const selected = m.matchers.some((one) => topics.some((topic) => matches(one, topic)));
         equal(found.has(m), selected && !m.leaves);
@@ -46,7 +52,7 @@ Deno.test("SubscriptionIndex tests only patterns with the topic's prefix, once e
     const matcher = under(`/users/${i % 1000}/`);
     index.add(i, [{ ...matcher, test: () => tested.push(matcher.prefix) }]);
   }
-  deepStrictEqual(index.find(["/users/7/inbox"]), [new Set([7, 1007])]);
+  deepStrictEqual(find(index, ["/users/7/inbox"]), [new Set([7, 1007])]);
   deepStrictEqual(tested, ["/users/7/"]);
 });
 

@@ -27,7 +27,8 @@ export class Reporter {
   }
 
   health(health: TransportHealth): void {
-    const state = health.ready ? "" : health.error?.message;
+    // One outage fails several jobs, each in its own words but with the same cause.
+    const state = health.ready ? "" : health.error && String(health.error.cause ?? health.error);
     if (state === this.#lastHealth) return;
     this.#lastHealth = state;
     notify(this.#callbacks.onHealth, [health]);

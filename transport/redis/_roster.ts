@@ -3,6 +3,7 @@ import { toUpdate } from "../_validate.ts";
 import type { Presence, SubscriberInfo, SubscriberList } from "../transport.ts";
 import type { Update, UpdateInit } from "../update.ts";
 import { decodeRow, parseJson } from "./_format.ts";
+import { serialize } from "./_serialize.ts";
 import type { Store } from "./_store.ts";
 import { LEASE, RELEASE } from "./_scripts.ts";
 import type { Writer } from "./_writer.ts";
@@ -30,6 +31,8 @@ export interface RosterOptions {
  * event is stored in one step with the change to its record, so it is sent once whoever tries.
  */
 export class Roster {
+  /** Callers share a scan, so a storm of them costs one at a time. */
+  readonly list: () => Promise<SubscriberList> = serialize(() => this.#list());
   readonly #options: RosterOptions;
   readonly #key: string;
   /** The truth, which Redis is brought back to whenever it may differ. */
@@ -59,7 +62,7 @@ export class Roster {
       .catch(() => this.#mayDiffer = true);
   }
 
-  async list(): Promise<SubscriberList> {
+  async #list(): Promise<SubscriberList> {
     const { store } = this.#options;
     // The cursor is read first, so that a change during the scan is replayed after it.
     const [newest] = await store.command<[string, string[]][]>(

@@ -13,6 +13,8 @@ const BATCH_RECORD_MS = 3_600_000;
 export interface Script {
   readonly source: string;
   readonly sha: string;
+  /** Whether it always writes, so that its success shows the server to be the master. */
+  readonly writes?: boolean;
 }
 
 const PRELUDE = `
@@ -89,9 +91,9 @@ local function scan(command, from, to, limit)
 end
 `;
 
-function script(body: string): Script {
+function script(body: string, traits?: { writes: true }): Script {
   const source = PRELUDE + body;
-  return { source, sha: createHash("sha1").update(source).digest("hex") };
+  return { source, sha: createHash("sha1").update(source).digest("hex"), ...traits };
 }
 
 /**
@@ -101,7 +103,8 @@ function script(body: string): Script {
  * is empty), a count, and that many IDs and updates. Gives the epoch and, unless that is the wrong
  * one, the last position, any error from PUBLISH, and a receipt for each `once` guard.
  */
-export const WRITE: Script = script(`
+export const WRITE: Script = script(
+  `
 local record, nodes = KEYS[4], KEYS[5]
 local meant, indexed, node, channel, number, lease = unpack(ARGV, 3, 8)
 local repeated = tonumber(redis.call('GET', record) or 0) >= tonumber(number)
@@ -157,7 +160,9 @@ for i = 1, #frames do
   if type(reply) == 'table' then trouble = reply.err end
 end
 return {epoch, last, trouble, receipts}
-`);
+`,
+  { writes: true },
+);
 
 /**
  * Reads one page. ARGV from 3: `after` or `upto`, a position (empty to read nothing), and the epoch
@@ -260,19 +265,22 @@ return {math.min(removed, 1), cursor}
  * Renews a node's lease. KEYS 4: the leases. ARGV from 3: the node, and the lease time (0 to take
  * none). Gives the epoch, the old lease's end (0 if it had lapsed), the new one's, and dead nodes.
  */
-export const LEASE: Script = script(`
+export const LEASE: Script = script(
+  `
 settle(true)
 local nodes, time = KEYS[4], now()
-local old, new = 0, 0
+local old, new = tonumber(redis.call('ZSCORE', nodes, ARGV[3]) or 0), 0
+-- Removing first keeps leases alive when memory is full, and a replica refuses it.
+redis.call('ZREM', nodes, ARGV[3])
 if ARGV[4] ~= '0' then
-  old, new = tonumber(redis.call('ZSCORE', nodes, ARGV[3]) or 0), time + ARGV[4]
-  -- Removing first keeps leases alive when memory is full.
-  redis.call('ZREM', nodes, ARGV[3])
+  new = time + ARGV[4]
   redis.call('ZADD', nodes, new, ARGV[3])
 end
 local dead = redis.call('ZRANGEBYSCORE', nodes, '-inf', time - 1, 'LIMIT', 0, 100)
 return {epoch, old >= time and old or 0, new, dead}
-`);
+`,
+  { writes: true },
+);
 
 /**
  * Forgets a node that has no subscribers left. KEYS 4 and 5: the leases, and its subscribers.

@@ -59,7 +59,7 @@ function toText(reply: RespValue): unknown {
  */
 export class Store {
   readonly keys: Keys;
-  /** Why Redis is away. Cleared by a call that succeeds, not by a socket that merely opens. */
+  /** Why Redis is of no use. Only an answer to a write clears it, since a replica answers all else. */
   failure: TransportError | undefined;
   readonly #settings: Settings;
   readonly #events: StoreEvents;
@@ -87,11 +87,14 @@ export class Store {
     return this.#call(async ({ link, runId }) => {
       const rest = [`${3 + keys.length}`, stream, index, meta, ...keys, runId, newEpoch(), ...args];
       try {
-        return await link.command(["EVALSHA", script.sha, ...rest]).catch((error) => {
+        const reply = await link.command(["EVALSHA", script.sha, ...rest]).catch((error) => {
           if (!(error instanceof RespError) || error.code !== "NOSCRIPT") throw error;
           return link.command(["EVAL", script.source, ...rest]);
         });
+        if (script.writes) this.#recover();
+        return reply;
       } catch (error) {
+        if (script.writes && remedyFor(error) === "fail") this.#recover();
         if (error instanceof ConnectionError && error.outcomeUnknown) onDoubt?.();
         throw error;
       }
@@ -140,10 +143,7 @@ export class Store {
         if (attempt > 0) await sleep(backoffDelay(attempt, MAX_RETRY_DELAY), signal);
         while (!(session = this.#session)) await once(this.#changes, "connect", { signal });
         signal.throwIfAborted();
-        const reply = await abortable(send(session), signal);
-        this.#failedDials = 0;
-        if (this.failure) this.#setFailure(undefined);
-        return reply;
+        return await abortable(send(session), signal);
       } catch (error) {
         signal.throwIfAborted();
         const remedy = remedyFor(error);
@@ -158,10 +158,15 @@ export class Store {
     }
   }
 
+  #recover(): void {
+    this.#failedDials = 0;
+    if (this.failure) this.#setFailure(undefined);
+  }
+
   #setFailure(cause: unknown): void {
     this.failure = cause === undefined
       ? undefined
-      : new TransportError("unavailable", `Redis is away: ${describe(cause, this.keys)}`, {
+      : new TransportError("unavailable", `Cannot use Redis: ${describe(cause, this.keys)}`, {
         cause,
       });
     this.#events.onChange();
