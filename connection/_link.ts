@@ -9,6 +9,8 @@ import {
 } from "../resp/mod.ts";
 import { type Address, formatAddress } from "./_address.ts";
 import { toError } from "./_callbacks.ts";
+import { type MessageReader, MessageRun } from "./_message_reader.ts";
+import type { Message } from "./message.ts";
 import { Queue } from "./_queue.ts";
 import type { Socket } from "./_socket.ts";
 import { type Limits, Watchdog } from "./_watchdog.ts";
@@ -33,6 +35,8 @@ export class Link {
   protocol: 2 | 3 = 2;
   /** Sees each value first, and returns true if it is no reply. Pushes that it leaves are dropped. */
   intercept: ((value: RespValue) => boolean) | undefined;
+  /** On a subscribed link, takes most messages before they become values. */
+  messages: { reader: MessageReader; take(messages: Message[]): void } | undefined;
   /** Called after the values of each read. */
   onBatch: (() => void) | undefined;
 
@@ -233,7 +237,8 @@ export class Link {
       },
     }, { highWaterMark: 0 });
 
-    const batches = bytes.pipeThrough(decodeBatches({ copy: false })).getReader();
+    const decoder = decodeBatches({ copy: false }, (input) => this.messages?.reader.read(input));
+    const batches = bytes.pipeThrough(decoder).getReader();
     try {
       for (let batch; (batch = (await batches.read()).value);) {
         for (let i = 0; i < batch.length && !this.#cause; i++) this.#dispatch(batch[i]);
@@ -249,7 +254,8 @@ export class Link {
     else this.fail("connection_lost", "the server closed it");
   }
 
-  #dispatch(value: RespValue): void {
+  #dispatch(value: RespValue | MessageRun): void {
+    if (value instanceof MessageRun) return this.messages!.take(value.messages);
     while (value instanceof RespAttributed) value = value.value;
     if (!this.intercept?.(value) && !(value instanceof RespPush)) this.answer(value);
   }

@@ -1,5 +1,6 @@
 import { RespError, RespPush, type RespValue } from "../resp/mod.ts";
 import type { Link, Request } from "./_link.ts";
+import { MessageReader } from "./_message_reader.ts";
 import { NameCache, sameBytes } from "./_name_cache.ts";
 import { Queue } from "./_queue.ts";
 import { itemsOf, textOf } from "./_replies.ts";
@@ -42,6 +43,12 @@ export class Session {
     this.link = link;
     this.#events = events;
     link.intercept = (value) => this.#intercept(value);
+    link.messages = {
+      reader: new MessageReader(this.#names),
+      take: (messages) => {
+        for (const message of messages) this.#messages.push(message);
+      },
+    };
     link.onBatch = () => {
       const messages = this.#messages;
       this.#messages = [];

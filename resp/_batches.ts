@@ -1,5 +1,9 @@
-import { RespDecoder, type RespDecoderOptions } from "./decoder.ts";
+import type { Input } from "./_input.ts";
+import { inputAtValue, RespDecoder, type RespDecoderOptions } from "./decoder.ts";
 import type { RespValue } from "./values.ts";
+
+/** Reads whole values that it knows, ahead of the decoder, or leaves `input` as it is. */
+export type Shortcut<T> = (input: Input) => T | undefined;
 
 /**
  * Gives one array for each chunk: the values that it completes, which may be none.
@@ -7,16 +11,21 @@ import type { RespValue } from "./values.ts";
  * A failing stream discards its queue. With the default high-water mark of 0, `transform` runs only
  * while a read waits, so the batch before an error goes straight to that read and is never queued.
  */
-export function batchTransformer(
+export function batchTransformer<T = never>(
   options?: RespDecoderOptions,
-): Transformer<Uint8Array, RespValue[]> {
+  shortcut?: Shortcut<T>,
+): Transformer<Uint8Array, (RespValue | T)[]> {
   const decoder = new RespDecoder(options);
+  function next(): RespValue | T | undefined {
+    const input = shortcut && inputAtValue(decoder);
+    return (input && shortcut(input)) ?? decoder.parse();
+  }
   return {
     transform(chunk, controller) {
       decoder.provide(chunk);
-      const batch: RespValue[] = [];
+      const batch: (RespValue | T)[] = [];
       try {
-        for (let value; (value = decoder.parse()) !== undefined;) batch.push(value);
+        for (let value; (value = next()) !== undefined;) batch.push(value);
       } finally {
         controller.enqueue(batch);
       }
@@ -26,8 +35,9 @@ export function batchTransformer(
 }
 
 /** Decodes each chunk into one array, perhaps empty. Values before an error arrive before it. */
-export function decodeBatches(
+export function decodeBatches<T = never>(
   options?: RespDecoderOptions,
-): TransformStream<Uint8Array, RespValue[]> {
-  return new TransformStream(batchTransformer(options));
+  shortcut?: Shortcut<T>,
+): TransformStream<Uint8Array, (RespValue | T)[]> {
+  return new TransformStream(batchTransformer(options, shortcut));
 }

@@ -89,6 +89,15 @@ export function readCommon(input: Input, stack: Stack, limits: Limits): RespValu
   input.position = position;
 }
 
+/** Like `readHeader`, for a bulk string that is whole before `end`, with its CRLF. */
+export function readBulkHeader(view: DataView, start: number, end: number): number {
+  if (start + SHORTEST_HEADER > end) return -1;
+  const word = view.getInt32(start, true);
+  if ((word & 0xff) !== BULK_STRING) return -1;
+  const header = readHeader(view, word, start, end);
+  return header >= 0 && endsLine(view, start + (header & 0xf) + (header >> 4), end) ? header : -1;
+}
+
 /**
  * Reads a type byte, digits and a CRLF, whose first four bytes are `word`. Gives the number shifted
  * left by four bits, plus the header's length; or -1 if there is no such header.

@@ -60,6 +60,9 @@ interface Element {
   length: number | undefined;
 }
 
+/** A decoder's input, if it has an unread byte and that is the start of a top-level value. */
+export let inputAtValue: (decoder: RespDecoder) => Input | undefined;
+
 /**
  * Turns bytes into RESP2 and RESP3 values, synchronously. The input may be split anywhere: the
  * values and errors are the same, and the time taken is linear in its size.
@@ -91,6 +94,11 @@ export class RespDecoder {
   #start: number | undefined;
   /** Thrown until `reset`, since what follows a fault cannot be framed. `#start` stays set too. */
   #error: RespProtocolError | undefined;
+
+  static {
+    inputAtValue = (decoder) =>
+      decoder.#start === undefined && decoder.#input.fill() ? decoder.#input : undefined;
+  }
 
   /** Throws a `RangeError` if a limit is not a whole number from 0 up. */
   constructor(options: RespDecoderOptions = {}) {
