@@ -11,6 +11,9 @@ const MAX_NAME_LENGTH = 4096;
 
 const FORBIDDEN = /[\p{Cc}\p{Cf}\p{Cs}]/u;
 
+/** Has a path of its own, in which the URL parser decodes and drops nothing. */
+const PLAIN = /^(?!https?:(?!\/\/))[\w/][^%\s]*$/i;
+
 /** What Mercure forbids in an update, beyond what every transport refuses. */
 export class UpdateRules {
   readonly #maxTopics: number;
@@ -62,9 +65,10 @@ function checkText(field: string, text: string, maxLength: number, modern: boole
 
 function reserves(hubPath: string, topic: string, modern: boolean): boolean {
   if (!modern && topic.includes(hubPath)) return true;
-  // A plain absolute URL can only reach the hub's path by spelling out its last segment.
-  const lastSegment = hubPath.slice(hubPath.lastIndexOf("/"));
-  if (/^https?:\/\/[^%\\\s]+$/.test(topic) && !topic.includes(lastSegment)) return false;
+  // Parsing took 3 µs a publish, and a plain topic can only get there by naming the last segment.
+  if (PLAIN.test(topic) && !topic.includes(hubPath.slice(hubPath.lastIndexOf("/") + 1))) {
+    return false;
+  }
   // 0.x allows topics such as "#room", which resolve to the hub's URL and can forge nothing.
   const root = modern ? hubPath : `${hubPath}/subscriptions`;
   // "https:mercure/x" is relative to an https base alone, and subscribers may have either.

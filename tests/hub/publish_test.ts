@@ -81,6 +81,8 @@ hubTest("the hub's own topics are reserved in every spelling", {}, async (site) 
     "https:mercure/x",
     "http:mercure/x",
     "#fragment",
+    "HTTPS:?query",
+    " ",
   ];
   // The answer is the same with no grant on the topic.
   const narrow = bearer(await site.token({ publish: ["a"] }));
