@@ -105,7 +105,9 @@ export async function startNode(
   // Closed in reverse: the probes answer while the hub drains, and the transport outlasts both.
   await using owned = new AsyncDisposableStack();
   const transport = owned.use(openTransport(config.transport));
-  const hub = owned.use(createHub({ ...config.hub, transport, onEvent: logHubEvent }));
+  const hub = owned.use(
+    createHub({ ...config.hub, transport, healthPath: "/healthz", onEvent: logHubEvent }),
+  );
   let adminUrl;
   if (admin) {
     const server = await serveAdmin(hub, config.name, admin);

@@ -15,10 +15,11 @@ import { Metrics } from "./_metrics.ts";
 import { OriginList } from "./_origins.ts";
 import { Proxies } from "./_proxies.ts";
 import { dispatch, publish } from "./_publish.ts";
-import { quote, Refusal, unavailable } from "./_refusal.ts";
+import { quote } from "./_quote.ts";
+import { Refusal, unavailable } from "./_refusal.ts";
 import { Seats } from "./_seats.ts";
 import { type Settings, toSettings } from "./_settings.ts";
-import { METADATA_PREFIX, type Site, Sites } from "./_sites.ts";
+import { type Site, Sites } from "./_sites.ts";
 import { subscribe } from "./_subscribe.ts";
 import { listSubscriptions } from "./_subscription_api.ts";
 import { UpdateRules } from "./_update_rules.ts";
@@ -49,8 +50,8 @@ export class Core implements Context {
   readonly #authorizationServers: string[];
   readonly #onEvent: HubOptions["onEvent"];
   #publishing = 0;
-  /** Resolves when the hub is closing and no publish is under way. */
-  readonly #published = Promise.withResolvers<void>();
+  /** Set once publishes are refused, late in the drain. Resolves when none is under way. */
+  #published: PromiseWithResolvers<void> | undefined;
   #closing: Promise<void> | undefined;
 
   constructor(options: HubOptions) {
@@ -75,10 +76,10 @@ export class Core implements Context {
   }
 
   route(pathname: string): Route | undefined {
-    const { path, subscriptions } = this.settings;
+    const { path, healthPath, subscriptions } = this.settings;
     if (pathname === path) return "hub";
-    if (pathname === "/healthz") return "health";
-    if (pathname === METADATA_PREFIX + path) return "metadata";
+    if (pathname === healthPath) return "health";
+    if (this.#sites.metadataPaths.includes(pathname)) return "metadata";
     if (subscriptions && `${pathname}/`.startsWith(`${path}/subscriptions/`)) {
       return "subscriptions";
     }
@@ -95,6 +96,8 @@ export class Core implements Context {
       reply = this.#failure(exchange, error);
     }
     if (route === "hub" && exchange.method !== "POST") reply.headers["Accept-Query"] = FORM_TYPE;
+    // A client that keeps its connection would keep coming back to this node.
+    if (this.draining) reply.headers["Connection"] = "close";
     if (!addCors(this.#corsOrigins, exchange, reply)) this.#reportOrigin(exchange);
     return reply;
   }
@@ -117,7 +120,7 @@ export class Core implements Context {
     if (route === "metadata") return this.#metadata(site);
     if (route === "subscriptions") return listSubscriptions(this, exchange, site);
     if (method !== "POST") return subscribe(this, exchange, site);
-    if (this.draining) throw unavailable("draining", "The hub is shutting down");
+    if (this.#published) throw unavailable("draining", "The hub is shutting down");
     return this.#track(publish(this, exchange, site));
   }
 
@@ -173,7 +176,7 @@ export class Core implements Context {
   }
 
   async publish(update: UpdateInit, options?: DispatchOptions): Promise<string> {
-    if (this.draining) throw new TransportError("closed", "Cannot publish: the hub is closed");
+    if (this.#published) throw new TransportError("closed", "Cannot publish: the hub is closed");
     if (!Array.isArray(update.topics) || update.topics.some((topic) => typeof topic !== "string")) {
       throw new TypeError("Cannot publish: topics must be an array of strings");
     }
@@ -191,7 +194,7 @@ export class Core implements Context {
     try {
       return await publishing;
     } finally {
-      if (--this.#publishing === 0 && this.draining) this.#published.resolve();
+      if (--this.#publishing === 0) this.#published?.resolve();
     }
   }
 
@@ -203,8 +206,13 @@ export class Core implements Context {
   }
 
   close(): Promise<void> {
+    const { drainTimeout } = this.settings;
+    return this.#closing ??= drain(this.fanOut, drainTimeout, () => this.#stopPublishing());
+  }
+
+  #stopPublishing(): Promise<void> {
+    this.#published ??= Promise.withResolvers();
     if (this.#publishing === 0) this.#published.resolve();
-    this.#closing ??= drain(this.fanOut, this.#published.promise, this.settings.drainTimeout);
-    return this.#closing;
+    return this.#published.promise;
   }
 }

@@ -12,6 +12,8 @@ export interface Exchange {
   readonly host: string;
   /** The address of the socket's peer. */
   readonly peer: string | undefined;
+  /** The request itself, where the server has one. */
+  readonly request?: Request;
   /** A header by its lower-case name; repeats are joined. */
   header(name: string): string | undefined;
   headers(): Headers;

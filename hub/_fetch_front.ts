@@ -22,7 +22,7 @@ class FetchExchange implements Exchange {
   readonly scheme: string;
   readonly host: string;
   readonly peer: string | undefined;
-  readonly #request: Request;
+  readonly request: Request;
   readonly #headers: Headers;
   /** Set while the body is being read. */
   #reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
@@ -35,7 +35,7 @@ class FetchExchange implements Exchange {
     this.scheme = url.protocol.startsWith("https") ? "https" : "http";
     this.host = url.host;
     this.peer = info?.remoteAddr?.hostname;
-    this.#request = request;
+    this.request = request;
     this.#headers = request.headers;
   }
 
@@ -49,7 +49,7 @@ class FetchExchange implements Exchange {
 
   readBody(accept: (chunk: Uint8Array) => void): void | Promise<void> {
     // Outside the promise: a body that the application has consumed is its fault, not the client's.
-    this.#reader = this.#request.body?.getReader();
+    this.#reader = this.request.body?.getReader();
     if (this.#reader) return this.#read(this.#reader, accept);
   }
 

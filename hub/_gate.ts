@@ -1,10 +1,10 @@
 import { Buffer } from "node:buffer";
-import { decodeJwt } from "jose";
 import type { Exchange } from "./_exchange.ts";
 import { firstValue, parseForm } from "./_form.ts";
 import { OriginList } from "./_origins.ts";
 import type { Proxies } from "./_proxies.ts";
-import { quote, Refusal, unavailable } from "./_refusal.ts";
+import { quote } from "./_quote.ts";
+import { Refusal, unavailable } from "./_refusal.ts";
 import type { Settings } from "./_settings.ts";
 import type { Site } from "./_sites.ts";
 import {
@@ -88,14 +88,6 @@ export class Gate {
     }
   }
 
-  /** In version 7, a `publish` list of any content allows public updates on every topic. */
-  mayPublishAnywhere({ access, token }: Client): boolean {
-    if (this.compatibility !== 7 || access.dialect !== "0.x" || !token) return false;
-    // A subscriber's token has no such list, and may be signed with the same key.
-    const claims = decodeJwt<Record<string, { publish?: unknown } | undefined>>(token);
-    return Array.isArray((claims["https://mercure.rocks/"] ?? claims["mercure"])?.publish);
-  }
-
   /** The refusal of a client that needs a token and has none. */
   missing(attempt: Attempt): Refusal {
     const { exchange } = attempt;
@@ -125,14 +117,17 @@ export class Gate {
       url: new URL(site.origin + exchange.path + (exchange.query && `?${exchange.query}`)),
       headers: exchange.headers(),
       address: this.#proxies.client(exchange),
+      request: exchange.request,
     });
     if (grants === undefined) return undefined;
     if (!grants) {
       throw this.#refuse(attempt, 403, "insufficient_scope", "denied", "The application refused");
     }
-    // A browser adds its session to any site's form, but never a bearer token.
-    const ambient = (exchange.header("origin") ?? exchange.header("cookie")) !== undefined &&
-      !/^bearer /i.test(exchange.header("authorization") ?? "");
+    // A browser adds its session to any site's request. Nothing has verified a bearer token here,
+    // so one proves nothing beside a cookie, which the hook may have gone by.
+    const ambient = exchange.header("cookie") !== undefined ||
+      (exchange.header("origin") !== undefined &&
+        !/^bearer /i.test(exchange.header("authorization") ?? ""));
     if (ambient) this.#checkOrigin(attempt);
     // A bad pattern here is the application's fault, and must not become the client's 400.
     const access = await accessFromGrants(grants, this.#patterns, site.base).catch((cause) => {

@@ -1,5 +1,4 @@
-// deno-lint-ignore no-import-prefix
-import { getDomain } from "npm:tldts@^7.6.10";
+import { getDomain } from "tldts";
 import { invalid } from "./_settings.ts";
 
 /** `trusted` may be sent credentials; `public` is allowed by an entry that anyone could satisfy. */

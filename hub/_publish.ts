@@ -5,7 +5,8 @@ import type { Context } from "./_context.ts";
 import { type Exchange, type Reply, textReply } from "./_exchange.ts";
 import { type Form, FORM_TYPE, mediaType, readForm } from "./_form.ts";
 import type { Attempt } from "./_gate.ts";
-import { quote, Refusal } from "./_refusal.ts";
+import { quote } from "./_quote.ts";
+import { Refusal } from "./_refusal.ts";
 import type { Site } from "./_sites.ts";
 
 /** Answers a POST to the hub's URL. */
@@ -21,7 +22,7 @@ export async function publish(hub: Context, exchange: Exchange, site: Site): Pro
   const update = toUpdate(await readForm(exchange, hub.settings));
   hub.rules.check(update, dialect);
 
-  if (update.private || !hub.gate.mayPublishAnywhere(client)) {
+  if (update.private || !client.access.publishesAnywhere) {
     let pauseAt = performance.now() + 10;
     for (const topic of update.topics) {
       if (!grants.some((grant) => matches(grant, topic))) {

@@ -32,8 +32,3 @@ export class Refusal extends Error {
 export function unavailable(reason: string, message: string): Refusal {
   return new Refusal(503, reason, message, { headers: { "Retry-After": "1" }, secret: true });
 }
-
-/** A client's text, escaped and cut short for a message. */
-export function quote(text: string): string {
-  return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
-}

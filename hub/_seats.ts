@@ -58,7 +58,7 @@ function full(limit: number, scope: string): Refusal {
 }
 
 function toHolder(client: Client | undefined): string | undefined {
-  if (client?.access.subject) return `subject ${client.access.subject}`;
+  if (client?.access.subject) return JSON.stringify([client.access.issuer, client.access.subject]);
   // Without the signature, which a holder can spell in more than one way.
   return client?.token?.slice(0, client.token.lastIndexOf("."));
 }

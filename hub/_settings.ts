@@ -1,3 +1,4 @@
+import { COOKIE_NAME, DEFAULT_PATH } from "./_names.ts";
 import type { HubOptions } from "./options.ts";
 
 /** Timers overflow past this. */
@@ -10,11 +11,11 @@ export function toSettings(options: HubOptions) {
   if (typeof options.transport?.subscribe !== "function") {
     throw new TypeError("Cannot create a hub: transport is required");
   }
-  const { path = "/.well-known/mercure", cookieName, resourceIdentifier } = options;
-  if (!/^(\/[\w.~-]+)+$/.test(path) || new URL(path, "http://hub").pathname !== path) {
-    throw invalid("path", path, "a path such as /events, with no trailing slash");
-  }
-  if (cookieName !== undefined && !/^[\w!#$%&'*+.^`|~-]+$/.test(cookieName)) {
+  const { path = DEFAULT_PATH, healthPath, cookieName, resourceIdentifier } = options;
+  checkPath("path", path, "/events");
+  if (healthPath !== undefined) checkPath("healthPath", healthPath, "/healthz");
+  if (healthPath === path) throw invalid("healthPath", path, "another path than the hub's");
+  if (cookieName !== undefined && !COOKIE_NAME.test(cookieName)) {
     throw invalid("cookieName", cookieName, "a name without spaces or separators");
   }
   if (resourceIdentifier !== undefined && !URL.canParse(resourceIdentifier)) {
@@ -24,13 +25,14 @@ export function toSettings(options: HubOptions) {
   const maxMatchers = (fallback: number) => count("maxMatchers", options.maxMatchers, fallback, 1);
   return {
     path,
+    healthPath,
     cookieName,
     resourceIdentifier,
     anonymous: flag("anonymous", options.anonymous),
     subscriptions: flag("subscriptions", options.subscriptions),
     recover: flag("recover", options.recover),
     writeTimeout: delay("writeTimeout", options.writeTimeout, 600_000) || Infinity,
-    heartbeat: delay("heartbeat", options.heartbeat, 40_000),
+    heartbeat: delay("heartbeatInterval", options.heartbeatInterval, 40_000),
     drainTimeout: delay("drainTimeout", options.drainTimeout, 0),
     requestTimeout: delay("requestTimeout", options.requestTimeout, 30_000),
     stallTimeout: delay("stallTimeout", options.stallTimeout, 30_000, 1),
@@ -40,7 +42,7 @@ export function toSettings(options: HubOptions) {
     maxMatchers: { "1.0": maxMatchers(100), "0.x": maxMatchers(1000) },
     maxPatternLength: count("maxPatternLength", options.maxPatternLength, 4096, 1),
     maxQueuedBytes: count("maxQueuedBytes", options.maxQueuedBytes, 2 ** 20, 1),
-    topicMatcherCache: count("topicMatcherCache", options.topicMatcherCache, 10_000),
+    topicMatcherCache: count("topicMatcherCacheSize", options.topicMatcherCacheSize, 10_000),
     subscriptionLimits: {
       total: count("subscriptionLimits.total", limits.total, 0) || Infinity,
       perToken: count("subscriptionLimits.perToken", limits.perToken, 0) || Infinity,
@@ -52,6 +54,11 @@ export function toSettings(options: HubOptions) {
 /** The error for an option whose text is wrong. */
 export function invalid(name: string, value: unknown, wanted: string): TypeError {
   return new TypeError(`Cannot create a hub: ${name} has ${JSON.stringify(value)}; use ${wanted}`);
+}
+
+function checkPath(name: string, path: string, example: string): void {
+  if (/^(\/[\w.~-]+)+$/.test(path) && new URL(path, "http://hub").pathname === path) return;
+  throw invalid(name, path, `a path such as ${example}, with no trailing slash`);
 }
 
 /** The text "false", from a variable, must not open the hub to everyone. */

@@ -1,8 +1,9 @@
-import { quote, Refusal } from "./_refusal.ts";
+import { quote } from "./_quote.ts";
+import { Refusal } from "./_refusal.ts";
 import { invalid, type Settings } from "./_settings.ts";
 
 /** RFC 9728 puts a resource's metadata under this path, followed by the resource's own. */
-export const METADATA_PREFIX = "/.well-known/oauth-protected-resource";
+const METADATA_PREFIX = "/.well-known/oauth-protected-resource";
 
 /** The hub's names under one origin. */
 export interface Site {
@@ -16,6 +17,8 @@ export interface Site {
 
 /** Finds the site that a request addresses. */
 export class Sites {
+  /** The metadata's path for the hub's own, and for the resource identifier, which challenges name. */
+  readonly metadataPaths: readonly string[];
   readonly #settings: Settings;
   readonly #allowed: Set<string>;
   /** Clients choose the keys, so it is emptied when it grows. */
@@ -23,6 +26,9 @@ export class Sites {
 
   constructor(settings: Settings, publicUrls: readonly string[] = []) {
     this.#settings = settings;
+    const { path, resourceIdentifier = "" } = settings;
+    this.metadataPaths = [path, parseHttpUrl(resourceIdentifier)?.pathname ?? path]
+      .map(toMetadataPath);
     this.#allowed = new Set(publicUrls.map((text) => {
       const url = parseHttpUrl(text);
       if (!url) throw invalid("publicUrls", text, "an http or https URL");
@@ -48,9 +54,13 @@ export class Sites {
     }
     const { path, resourceIdentifier: resource = origin + path } = this.#settings;
     const url = parseHttpUrl(resource) ?? new URL(origin + path);
-    const metadataUrl = url.origin + METADATA_PREFIX + url.pathname.replace(/^\/$/, "");
+    const metadataUrl = url.origin + toMetadataPath(url.pathname);
     return { origin, resource, base: url.href, metadataUrl };
   }
+}
+
+function toMetadataPath(resourcePath: string): string {
+  return METADATA_PREFIX + (resourcePath === "/" ? "" : resourcePath);
 }
 
 export function parseHttpUrl(text: string): URL | undefined {

@@ -5,7 +5,8 @@ import { firstValue, type Form, FORM_TYPE, mediaType, parseForm, readForm } from
 import type { Attempt } from "./_gate.ts";
 import { acceptsEventStream, fromHeader, toHeader } from "./_header_text.ts";
 import { toPresence } from "./_presence.ts";
-import { quote, Refusal, unavailable } from "./_refusal.ts";
+import { quote } from "./_quote.ts";
+import { Refusal, unavailable } from "./_refusal.ts";
 import type { Site } from "./_sites.ts";
 import { SubscriberStream } from "./_subscriber_stream.ts";
 import type { Dialect } from "./auth/mod.ts";
@@ -21,6 +22,9 @@ const MATCHER_TYPES = new Map<string, PatternType>([
 /** Symfony sends the two of 0.x to a 1.0 hub, so each dialect takes all three. */
 const CURSOR_NAMES = ["last_event_id", "lastEventID", "Last-Event-ID"];
 
+/** A checkpoint that is no place in any history, so that resuming from it is a gap. */
+const UNKNOWN = "#unknown";
+
 /** Answers a GET, HEAD or QUERY to the hub's URL. */
 export async function subscribe(hub: Context, exchange: Exchange, site: Site): Promise<Reply> {
   const query = parseForm(exchange.query);
@@ -31,7 +35,7 @@ export async function subscribe(hub: Context, exchange: Exchange, site: Site): P
   if (legacy && !hub.gate.compatibility) throw legacyRequest();
   const dialect = legacy ? "0.x" : "1.0";
 
-  let cursor = findCursor(exchange, query);
+  let body: Form | undefined;
   try {
     const attempt: Attempt = { exchange, site, role: "subscriber", dialect };
     const client = await hub.gate.admit(attempt);
@@ -39,11 +43,10 @@ export async function subscribe(hub: Context, exchange: Exchange, site: Site): P
     if (!acceptsEventStream(exchange.header("accept"))) {
       throw new Refusal(406, "not_acceptable", "The Accept header must allow text/event-stream");
     }
-    const body = isQuery ? await readQueryBody(hub, exchange) : [];
-    cursor ??= findCursor(exchange, body);
+    body = isQuery ? await readQueryBody(hub, exchange) : [];
+    const { cursor, recover } = toResumption(hub, exchange, query, body);
     const form = [...query, ...body];
     const patterns = toPatterns(hub, form, dialect);
-    const recover = hub.settings.recover || /^(1|true)$/.test(firstValue(form, "recover") ?? "");
     if (hub.draining) throw unavailable("draining", "The hub is shutting down");
 
     const address = hub.proxies.client(exchange);
@@ -78,8 +81,32 @@ export async function subscribe(hub: Context, exchange: Exchange, site: Site): P
       ? unavailable(error.code, error.message)
       : error;
     if (!(refusal instanceof Refusal && refusal.status === 503)) throw error;
+    body ??= isQuery ? await readQueryBody(hub, exchange) : [];
     hub.reportRefusal(exchange, refusal, 200);
-    return comeBackLater(dialect, cursor);
+    const { cursor, recover } = toResumption(hub, exchange, query, body);
+    // The client sees a stream open, so it is owed all that follows, and needs a place to start.
+    if (!recover || cursor) return comeBackLater(dialect, cursor);
+    const checkpoint = error instanceof TransportError ? UNKNOWN : await presentCheckpoint(hub);
+    return comeBackLater(dialect, cursor, checkpoint);
+  }
+}
+
+function toResumption(hub: Context, exchange: Exchange, query: Form, body: Form) {
+  const asked = firstValue(query, "recover") ?? firstValue(body, "recover") ?? "";
+  return {
+    cursor: findCursor(exchange, query) ?? findCursor(exchange, body),
+    recover: hub.settings.recover || /^(1|true)$/.test(asked),
+  };
+}
+
+/** Where any subscription would begin now. Without presence, nobody hears of this one. */
+async function presentCheckpoint({ transport }: Context): Promise<string> {
+  try {
+    using subscription = await transport.subscribe({ matchers: [{ type: "exact", pattern: "*" }] });
+    return subscription.checkpoint;
+  } catch (error) {
+    if (error instanceof TransportError) return UNKNOWN;
+    throw error;
   }
 }
 
@@ -91,11 +118,12 @@ function forTransport(matchers: readonly Matcher[]): Matcher[] {
 }
 
 /** `EventSource` gives up for good on any status but 200, and retries a stream that ends. */
-function comeBackLater(dialect: Dialect, cursor: string | undefined): Reply {
+function comeBackLater(dialect: Dialect, cursor: string | undefined, checkpoint?: string): Reply {
   // The cursor is echoed: nothing was sent, and nothing is known to be lost.
   const headers = { ...streamHeaders(dialect, cursor, cursor), "Retry-After": "1" };
   const delay = 1000 + Math.floor(Math.random() * 2000);
-  return { status: 200, headers, body: `: unavailable\nretry: ${delay}\n\n` };
+  const id = checkpoint ? `id: ${checkpoint}\n` : "";
+  return { status: 200, headers, body: `: unavailable\nretry: ${delay}\n${id}\n` };
 }
 
 function streamHeaders(

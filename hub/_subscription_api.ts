@@ -5,7 +5,8 @@ import type { Exchange, Reply } from "./_exchange.ts";
 import type { Attempt } from "./_gate.ts";
 import { toHeader } from "./_header_text.ts";
 import { JSON_LD_CONTEXT, type SubscriptionRecord, toDocument } from "./_presence.ts";
-import { quote, Refusal } from "./_refusal.ts";
+import { quote } from "./_quote.ts";
+import { Refusal } from "./_refusal.ts";
 import type { Site } from "./_sites.ts";
 import type { Dialect } from "./auth/mod.ts";
 

@@ -1,6 +1,8 @@
 import { Buffer } from "node:buffer";
 import type { UpdateInit } from "../transport/mod.ts";
-import { quote, Refusal } from "./_refusal.ts";
+import { FORBIDDEN_CHARACTER } from "./_names.ts";
+import { quote } from "./_quote.ts";
+import { Refusal } from "./_refusal.ts";
 import type { Settings } from "./_settings.ts";
 import { parseHttpUrl } from "./_sites.ts";
 import type { Dialect } from "./auth/mod.ts";
@@ -9,7 +11,9 @@ import { MAX_TOPIC_LENGTH } from "./patterns/mod.ts";
 /** An ID must fit in the `Last-Event-ID` header through the proxies in common use. */
 const MAX_NAME_LENGTH = 4096;
 
-const FORBIDDEN = /[\p{Cc}\p{Cf}\p{Cs}]/u;
+/** HTTP trims or refuses these, so they could not come back in `Last-Event-ID`. */
+// deno-lint-ignore no-control-regex
+const UNFIT_FOR_HEADER = /^[ \t]|[ \t]$|[\0-\x08\n-\x1f\x7f]/;
 
 /** Has a path of its own, in which the URL parser decodes and drops nothing. */
 const PLAIN = /^(?!https?:(?!\/\/))[\w/][^%\s]*$/i;
@@ -43,6 +47,11 @@ export class UpdateRules {
       }
     }
     checkText("id", id, MAX_NAME_LENGTH, modern);
+    if (id !== "" && UNFIT_FOR_HEADER.test(id)) {
+      const message = `The id ${quote(id)} starts or ends with a space, or holds a control ` +
+        "character, so no client could resume from it";
+      throw new Refusal(400, "forbidden_character", message);
+    }
     checkText("type", type, MAX_NAME_LENGTH, modern);
     // In 0.x too: its publishers must not forge the gap and subscription events of the others.
     if (type === "mercure") {
@@ -56,7 +65,7 @@ function checkText(field: string, text: string, maxLength: number, modern: boole
     const message = `The ${field} is over ${maxLength} bytes`;
     throw new Refusal(modern ? 413 : 400, "field_too_long", message);
   }
-  const found = modern && FORBIDDEN.exec(text)?.[0];
+  const found = modern && FORBIDDEN_CHARACTER.exec(text)?.[0];
   if (!found) return;
   const code = found.codePointAt(0)!.toString(16).toUpperCase().padStart(4, "0");
   const message = `The ${field} holds U+${code}, a control or format character`;

@@ -8,8 +8,9 @@ export interface Hub extends AsyncDisposable {
   /** The path of the hub's URL. */
   readonly path: string;
   /**
-   * Answers the hub's URL, its subscription API, its resource metadata and `/healthz`, and anything
-   * else with 404. Without `info`, proxies are not trusted and `perClient` is not enforced.
+   * Answers the hub's URL, its subscription API, its resource metadata and any `healthPath`, and
+   * anything else with 404. Without `info`, proxies are not trusted and `perClient` is not
+   * enforced.
    */
   readonly fetch: (request: Request, info?: ConnectionInfo) => Promise<Response>;
   /** Whether `fetch` has an answer other than 404 for a path. */
@@ -24,8 +25,8 @@ export interface Hub extends AsyncDisposable {
   /** Gives the metrics in Prometheus's text format, version 0.0.4. */
   metrics(): Promise<string>;
   /**
-   * Stops being ready, ends the streams over `drainTimeout`, and finishes the publishes under way.
-   * It leaves the transport open. Safe to repeat.
+   * Stops being ready, and ends the streams over `drainTimeout`. Only then does it refuse new
+   * publishes, and it finishes those under way. It leaves the transport open. Safe to repeat.
    */
   close(): Promise<void>;
 }
@@ -40,7 +41,7 @@ export interface ConnectionInfo {
 export interface HubHealth {
   /** Whether the transport is ready and the hub is not draining. */
   readonly ready: boolean;
-  /** Whether `close` has been called. `/healthz` fails only then. */
+  /** Whether `close` has been called. `healthPath` fails only then. */
   readonly draining: boolean;
   /** Why the transport is not ready, if that is known. */
   readonly error?: Error;

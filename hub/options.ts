@@ -12,6 +12,11 @@ export interface HubOptions extends AuthOptions {
    */
   path?: string;
   /**
+   * A path for load balancers, such as `/healthz`. It answers 200, even while the transport is
+   * away, and 503 once the hub drains. By default there is none.
+   */
+  healthPath?: string;
+  /**
    * Lets subscribers without a token receive public updates.
    * @default {false}
    */
@@ -35,7 +40,7 @@ export interface HubOptions extends AuthOptions {
    * An idle stream gets a comment this often. 0 is never.
    * @default {40000}
    */
-  heartbeat?: number;
+  heartbeatInterval?: number;
   /**
    * `close` ends each stream at a random moment within this time. 0 ends them all at once.
    * @default {0}
@@ -109,11 +114,12 @@ export interface HubOptions extends AuthOptions {
    * How many compiled patterns are kept. 0 turns the cache off.
    * @default {10000}
    */
-  topicMatcherCache?: number;
+  topicMatcherCacheSize?: number;
   /**
    * Authorizes a request by the application's own session, before any token is looked for. Return
    * the client's grants, `false` to refuse it, or `undefined` to go on to the token. With a hook,
-   * keys are optional. A browser's publish must come from one of `publishOrigins`.
+   * keys are optional. A publish that it allows must come from one of `publishOrigins` if it has a
+   * cookie, or has an `Origin` and no bearer token.
    */
   authorize?: (
     request: AuthorizationRequest,
@@ -126,7 +132,7 @@ export interface HubOptions extends AuthOptions {
 export interface SubscriptionLimits {
   /** For the whole node. */
   total?: number;
-  /** For one token's subject, or one token if it has no subject. */
+  /** For one subject of one issuer, or for one token if it has no subject. */
   perToken?: number;
   /** For one IPv4 address or IPv6 /64. */
   perClient?: number;
@@ -144,4 +150,6 @@ export interface AuthorizationRequest {
   readonly headers: Headers;
   /** The client's address, if it is known. */
   readonly address: string | undefined;
+  /** What `hub.fetch` was given; `serveHub` has none. Leave its body unread, for the hub. */
+  readonly request: Request | undefined;
 }

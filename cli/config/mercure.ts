@@ -49,7 +49,7 @@ function optionRules(values: Values, settings: Setting[]): Record<string, Rule> 
     subscriptions: flag("subscriptions"),
     recover: flag("recover"),
     write_timeout: time("writeTimeout"),
-    heartbeat: time("heartbeat"),
+    heartbeat: time("heartbeatInterval"),
     drain_timeout: time("drainTimeout"),
     request_timeout: time("requestTimeout"),
     stall_timeout: time("stallTimeout"),
@@ -72,7 +72,7 @@ function optionRules(values: Values, settings: Setting[]): Record<string, Rule> 
     max_topics: count("maxTopics"),
     max_matchers: count("maxMatchers"),
     topic_matcher_cache: rule(
-      "topicMatcherCache",
+      "topicMatcherCacheSize",
       "COUNT",
       ([word]) => /^-\d+$/.test(word.text) ? 0 : values.count(word),
     ),
@@ -114,7 +114,8 @@ export function readMercure(block: Directive, values: Values): Omit<Config, "sit
   let dispatchTimeout: number | undefined;
 
   const legacyKey = (role: "publisher" | "subscriber") => (key: KeyOptions, at: Directive) => {
-    keySettings.push({ place: at.place, directive: nameOf(at), options: { [role]: key } });
+    const options = { [role]: key, compatibility: 8 } as const;
+    keySettings.push({ place: at.place, directive: nameOf(at), options });
     // A key set beats a key, whichever comes first.
     if ("jwksUrl" in key || !("jwksUrl" in (legacy[role] ?? {}))) legacy[role] = key;
   };
@@ -161,6 +162,7 @@ export function readMercure(block: Directive, values: Values): Omit<Config, "sit
     warnings.push("playground lets anyone subscribe, from any origin. Keep it out of production.");
   }
   if ((legacy.publisher || legacy.subscriber) && !hub.compatibility) {
+    hub.compatibility = 8;
     warnings.push(
       "Keys outside an issuer block make this hub accept Mercure 0.x too, whose tokens have no " +
         `issuer, audience or required expiry. Add "protocol_version_compatibility 8" to confirm.`,

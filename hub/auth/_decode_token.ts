@@ -1,4 +1,5 @@
 import { base64url } from "jose";
+import { quote } from "../_quote.ts";
 import { TokenError } from "./token_error.ts";
 
 /** Room for 100 matchers of 4,096 bytes. A token is parsed before its signature is checked. */
@@ -7,7 +8,6 @@ const MAX_TOKEN_LENGTH = 640 * 1024;
 const MAX_DEPTH = 64;
 /** Strings and brackets: ten times what 2,000 selectors need. */
 const MAX_ELEMENTS = 20_000;
-const MAX_QUOTED_LENGTH = 200;
 const COMPACT_JWS = /^([\w-]+)\.([\w-]+)\.[\w-]*$/;
 const JSON_STRUCTURE = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}[\]]/g;
 const utf8 = new TextDecoder("utf-8", { fatal: true });
@@ -92,16 +92,4 @@ export function checkStructure(json: string): void {
 
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
-/** Shows a value from a token in a message: on one line, of bounded length. */
-export function quote(value: unknown): string {
-  if (value === undefined) return "missing";
-  // Only one level is shown: the value may nest deeper than `JSON.stringify` can go.
-  const json = JSON.stringify(
-    value,
-    (key, member) => key && typeof member === "object" && member ? "…" : member,
-  );
-  const shown = json.length > MAX_QUOTED_LENGTH ? `${json.slice(0, MAX_QUOTED_LENGTH)}…` : json;
-  return shown.replace(/[\p{Cc}\p{Cf}]/gu, (char) => `\\u{${char.codePointAt(0)!.toString(16)}}`);
 }

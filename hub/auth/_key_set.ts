@@ -1,5 +1,6 @@
 import { Buffer } from "node:buffer";
 import { createLocalJWKSet, errors, type JWSHeaderParameters } from "jose";
+import { within } from "../_drain.ts";
 import { ASYMMETRIC_ALGORITHMS, checkAlgorithm, namesOf } from "./_algorithms.ts";
 import { isSignedBy, type KeySource } from "./_key_source.ts";
 import type { JwksOptions } from "./auth_options.ts";
@@ -12,6 +13,8 @@ const STALE_MS = 60 * 60_000;
 /** The least time between reads, so that forged tokens cannot flood the issuer. */
 const COOLDOWN_MS = 5000;
 const TIMEOUT_MS = 5000;
+/** An issuer that answers within this is heard before old keys are used. One that hangs is not. */
+const PATIENCE_MS = 500;
 const MAX_BYTES = 1024 * 1024;
 
 type Keys = ReturnType<typeof createLocalJWKSet>;
@@ -30,6 +33,8 @@ export class KeySet implements KeySource {
     done: Promise.resolve(),
     endedAt: -Infinity,
   };
+  /** Resolves when the latest read ends, or has taken too long to wait for. */
+  #patience: Promise<void> | undefined;
 
   constructor({ jwksUrl, algorithms }: JwksOptions) {
     const url = URL.parse(jwksUrl);
@@ -50,7 +55,10 @@ export class KeySet implements KeySource {
   }
 
   async signed(token: string, header: JWSHeaderParameters): Promise<boolean> {
-    if (this.#age > FRESH_MS) await this.#refresh();
+    if (this.#age > FRESH_MS) {
+      this.#refresh();
+      await this.#patience;
+    }
     const tried = this.#current;
     if (await this.#tryKeys(token, header)) return true;
     // The issuer may have rotated its keys since the last read.
@@ -89,6 +97,7 @@ export class KeySet implements KeySource {
         .then(() => undefined, (error) => this.#describe(error))
         .then((failure) => void (this.#read = { done, endedAt: Date.now(), failure }));
       this.#read = { done, endedAt: Infinity };
+      this.#patience = within(PATIENCE_MS, done);
     }
     return this.#read.done;
   }

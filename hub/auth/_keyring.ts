@@ -1,4 +1,4 @@
-import { quote } from "./_decode_token.ts";
+import { quote } from "../_quote.ts";
 import { KeySet } from "./_key_set.ts";
 import type { KeySource } from "./_key_source.ts";
 import { StaticKey } from "./_static_key.ts";

@@ -1,5 +1,6 @@
 import type { Pattern } from "../patterns/mod.ts";
-import { isObject, type JsonObject, quote } from "./_decode_token.ts";
+import { quote } from "../_quote.ts";
+import { isObject, type JsonObject } from "./_decode_token.ts";
 import type { Rule } from "./access.ts";
 import { AUTHORIZATION_DETAIL_TYPE, type Dialect } from "./grants.ts";
 import { TokenError } from "./token_error.ts";

@@ -6,11 +6,15 @@ import { checkGrants, type Dialect, type Grants, toPatterns } from "./grants.ts"
 export interface Access {
   readonly publish: readonly Matcher[];
   readonly subscribe: readonly Matcher[];
+  /** Whether public updates need no grant: in version 7, for a 0.x token with a `publish` list. */
+  readonly publishesAnywhere: boolean;
   /** The payload for the subscription with this pattern, or `undefined`. */
   payload(pattern: string): unknown;
   /** When access ends, in milliseconds since the epoch; `undefined` is never. */
   readonly expiresAt: number | undefined;
   readonly subject: string | undefined;
+  /** Within which `subject` is unique. */
+  readonly issuer: string | undefined;
   /** The dialect of the token, which may differ from the request's. */
   readonly dialect: Dialect;
 }
@@ -26,6 +30,8 @@ export interface Rule {
 /** All that a token or an application says of a client, before its patterns are compiled. */
 export interface Terms extends Pick<Access, "expiresAt" | "subject" | "dialect"> {
   rules: readonly Rule[];
+  issuer?: string;
+  publishesAnywhere?: boolean;
   /** The payload of every subscription, where no rule has one. */
   payload?: unknown;
 }
@@ -59,7 +65,7 @@ export async function compileAccess(
   patterns: PatternCompiler,
   base: string,
 ): Promise<Access> {
-  const { rules, payload: fallback, expiresAt, subject, dialect } = terms;
+  const { rules, payload: fallback, expiresAt, subject, issuer, dialect } = terms;
   const compiled = await patterns.compile(rules.flatMap((rule) => rule.patterns), base);
   let next = 0;
   const granted = rules.map(({ publish, subscribe, payload, patterns }) => (
@@ -69,9 +75,11 @@ export async function compileAccess(
   return {
     publish: granted.flatMap((rule) => rule.publish ? rule.matchers : []),
     subscribe: subscribing.flatMap((rule) => rule.matchers),
+    publishesAnywhere: terms.publishesAnywhere ?? false,
     payload: payloadLookup(subscribing, fallback),
     expiresAt,
     subject,
+    issuer,
     dialect,
   };
 }

@@ -41,13 +41,13 @@ export interface IssuerOptions {
 export interface AuthOptions {
   /** The trusted issuers. */
   issuers?: readonly IssuerOptions[];
-  /** Verifies publishers' tokens that name no listed issuer. Implies `compatibility: 8`. */
+  /** Verifies publishers' tokens that name no listed issuer. Needs `compatibility: 8`. */
   publisher?: KeyOptions;
-  /** Verifies subscribers' tokens that name no listed issuer. Implies `compatibility: 8`. */
+  /** Verifies subscribers' tokens that name no listed issuer. Needs `compatibility: 8`. */
   subscriber?: KeyOptions;
   /**
-   * Accepts Mercure 0.x as well. With 7, any valid publisher's token may also publish a public
-   * update on any topic.
+   * Accepts Mercure 0.x as well. No token then needs a `typ`, an `aud` or an `exp`. With 7, a 0.x
+   * token that has a `publish` list may also publish a public update on any topic.
    */
   compatibility?: 7 | 8;
 }

@@ -1,4 +1,6 @@
-import { decodeToken, quote } from "./_decode_token.ts";
+import { COOKIE_NAME, DEFAULT_PATH } from "../_names.ts";
+import { quote } from "../_quote.ts";
+import { decodeToken } from "./_decode_token.ts";
 import { dialectOf } from "./_read_grants.ts";
 import type { Dialect } from "./grants.ts";
 
@@ -52,7 +54,7 @@ export function createCookie(token: string, options: CookieOptions = {}): string
   const { header, claims } = decoded;
   const {
     name = COOKIE_NAMES[dialectOf(header, claims)],
-    path = "/.well-known/mercure",
+    path = DEFAULT_PATH,
     domain,
     sameSite = "Strict",
     secure = true,
@@ -60,7 +62,7 @@ export function createCookie(token: string, options: CookieOptions = {}): string
   const check = (valid: boolean, problem: string) => {
     if (!valid) throw new TypeError(`Cannot make a cookie: ${problem}`);
   };
-  check(/^[\w!#$%&'*+.^`|~-]+$/.test(name), `${quote(name)} is not a cookie name`);
+  check(COOKIE_NAME.test(name), `${quote(name)} is not a cookie name`);
   check(/^\/[!-:<-~]*$/.test(path), `${quote(path)} is not a URL's path`);
   check(
     domain === undefined || /^[a-z\d.-]+$/i.test(domain),

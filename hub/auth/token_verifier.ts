@@ -1,5 +1,6 @@
 import { BoundedCache, type PatternCompiler, PatternError } from "../patterns/mod.ts";
-import { checkStructure, decodeToken, type JsonObject, quote } from "./_decode_token.ts";
+import { quote } from "../_quote.ts";
+import { checkStructure, decodeToken, type JsonObject } from "./_decode_token.ts";
 import { Keyring } from "./_keyring.ts";
 import {
   dialectOf,
@@ -35,7 +36,7 @@ interface Verified {
 
 /** Turns tokens into {@linkcode Access}. It holds no timer or socket, so it needs no closing. */
 export class TokenVerifier {
-  /** The oldest protocol version accepted, given or implied; `undefined` is strict 1.0. */
+  /** The oldest protocol version accepted; `undefined` is strict 1.0. */
   readonly compatibility: 7 | 8 | undefined;
   readonly #keyring: Keyring;
   readonly #patterns: PatternCompiler;
@@ -53,8 +54,13 @@ export class TokenVerifier {
         `The protocol's compatibility is 7 or 8, not ${quote(auth.compatibility)}`,
       );
     }
-    this.compatibility = auth.compatibility ??
-      (auth.publisher !== undefined || auth.subscriber !== undefined ? 8 : undefined);
+    if (auth.compatibility === undefined && (auth.publisher ?? auth.subscriber) !== undefined) {
+      throw new TypeError(
+        "Cannot use a publisher or subscriber key outside issuers, as it accepts tokens of any " +
+          "issuer and audience: move it into issuers, or set compatibility to 8 for Mercure 0.x",
+      );
+    }
+    this.compatibility = auth.compatibility;
     this.#keyring = new Keyring(auth, this.compatibility === undefined);
     this.#patterns = patterns;
     this.#maxMatchers = options.maxMatchers ?? 100;
@@ -100,10 +106,14 @@ export class TokenVerifier {
     const subject = ["string", "number"].includes(typeof claims.sub)
       ? String(claims.sub)
       : undefined;
+    const issuer = typeof claims.iss === "string" ? claims.iss : undefined;
+    // A subscriber's token has no such list, and may be signed with the same key.
+    const publishesAnywhere = this.compatibility === 7 && dialect === "0.x" &&
+      Array.isArray((legacyClaim(claims) as JsonObject | undefined)?.publish);
     let access: Access;
     try {
       access = await compileAccess(
-        { ...grants, expiresAt, subject, dialect },
+        { ...grants, expiresAt, subject, issuer, dialect, publishesAnywhere },
         this.#patterns,
         base,
       );

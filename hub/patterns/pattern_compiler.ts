@@ -1,6 +1,8 @@
 import { Buffer } from "node:buffer";
 import { setTimeout } from "node:timers/promises";
 import type { Matcher } from "../../transport/mod.ts";
+import { FORBIDDEN_CHARACTER } from "../_names.ts";
+import { quote } from "../_quote.ts";
 import { type Compiled, worstCost } from "./_cost.ts";
 import { MAX_COST } from "./_limits.ts";
 import { compileUriTemplate } from "./_uri_template.ts";
@@ -15,7 +17,6 @@ const SLICE_MS = 4;
 const MAX_BASES = 256;
 /** A pattern counts as one cache entry for every so many characters. */
 const ENTRY_LENGTH = 256;
-const FORBIDDEN = /[\p{Cc}\p{Cf}\p{Cs}]/u;
 
 /** A pattern's language. `uritemplate` is the topic selector of Mercure 0.x. */
 export type PatternType = "exact" | "urlpattern" | "uritemplate";
@@ -84,7 +85,7 @@ export class PatternCompiler {
   #compileOne({ type, pattern }: Pattern, href: string): Compiled {
     if (type !== "exact" && type !== "urlpattern" && type !== "uritemplate") {
       throw new PatternError(
-        `A pattern's type is exact, urlpattern or uritemplate, not ${show(String(type))}`,
+        `A pattern's type is exact, urlpattern or uritemplate, not ${quote(String(type))}`,
       );
     }
     // No character takes more than 3 bytes for each of its UTF-16 units.
@@ -94,7 +95,7 @@ export class PatternCompiler {
     ) {
       throw refusal(pattern, `it is longer than ${this.#maxPatternLength} bytes`);
     }
-    if (type === "uritemplate" ? !pattern.isWellFormed() : FORBIDDEN.test(pattern)) {
+    if (type === "uritemplate" ? !pattern.isWellFormed() : FORBIDDEN_CHARACTER.test(pattern)) {
       throw refusal(pattern, "it has a control or format character, or is not valid Unicode");
     }
     if (type === "exact" || pattern === "*") return { type, pattern };
@@ -119,10 +120,5 @@ export class PatternCompiler {
 }
 
 function refusal(pattern: string, reason: string, options?: ErrorOptions): PatternError {
-  return new PatternError(`Cannot use the pattern ${show(pattern)}: ${reason}`, options);
-}
-
-function show(text: string): string {
-  return JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}…` : text)
-    .replace(/[\p{Cc}\p{Cf}]/gu, (char) => `\\u{${char.codePointAt(0)!.toString(16)}}`);
+  return new PatternError(`Cannot use the pattern ${quote(pattern)}: ${reason}`, options);
 }

@@ -78,7 +78,7 @@ Deno.test("import reads files and globs, relative to the file that it is in", ()
     "conf/.hidden": "not a directive",
     "more/c": "write_timeout {args[0]}",
   });
-  deepStrictEqual([hub.heartbeat, hub.writeTimeout], [2000, 3000]);
+  deepStrictEqual([hub.heartbeatInterval, hub.writeTimeout], [2000, 3000]);
   refuses(
     () => load(mercure("import a"), {}, { a: "\nheartbeat" }),
     /^a:2: heartbeat lacks a value/,

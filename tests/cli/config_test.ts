@@ -42,7 +42,7 @@ Deno.test("each directive of the mercure block sets its option", () => {
     subscriptions: true,
     recover: true,
     writeTimeout: 5_400_000,
-    heartbeat: 0,
+    heartbeatInterval: 0,
     drainTimeout: 1500,
     requestTimeout: 250,
     stallTimeout: 86_400_000,
@@ -56,7 +56,7 @@ Deno.test("each directive of the mercure block sets its option", () => {
     maxPatternLength: 100,
     maxTopics: 5,
     maxMatchers: 6,
-    topicMatcherCache: 0,
+    topicMatcherCacheSize: 0,
     subscriptionLimits: { total: 100, perToken: 10, perClient: 1 },
     compatibility: 7,
   });
@@ -303,7 +303,7 @@ heartbeat 1s"
   ) {
     deepStrictEqual(read(saved), {
       recover: true,
-      heartbeat: 1000,
+      heartbeatInterval: 1000,
       issuers: [{
         id: "wins",
         publisher: { key: 'clé # à "moi"', algorithm: "HS256" },

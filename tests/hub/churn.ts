@@ -4,7 +4,7 @@ import { until } from "../support/until.ts";
 import { startHub } from "./harness.ts";
 
 await using transport = new MemoryTransport({ size: 10 });
-const options = { transport, subscriptions: true, topicMatcherCache: 100 };
+const options = { transport, subscriptions: true, topicMatcherCacheSize: 100 };
 await using site = await startHub(Deno.args[0], options);
 const present = async () => (await transport.getSubscribers()).subscribers.length;
 

@@ -116,7 +116,7 @@ Deno.test("createHub names a wrong option at once", async () => {
   const wrong = {
     transport: [undefined],
     path: ["events", "/events/", "/", "/a/../b"],
-    heartbeat: [-1, NaN, "40s", 2 ** 31],
+    heartbeatInterval: [-1, NaN, "40s", 2 ** 31],
     maxTopics: [0, 1001],
     cookieName: ["a b"],
     resourceIdentifier: ["hub"],

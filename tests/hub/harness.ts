@@ -104,6 +104,7 @@ export async function startHub(front, options = {}, serveOptions = {}) {
   const hub = createHub({
     issuers: [{ id: ISSUER, publisher: { key: KEY }, subscriber: { key: KEY } }],
     anonymous: true,
+    healthPath: "/healthz",
     onEvent: (event) => log.push(event),
     ...options,
     transport,

@@ -73,7 +73,7 @@ hubTest("recover=1: a client that has had no event loses nothing", {}, async (si
 
 hubTest(
   "recover: heartbeats carry a checkpoint that moves",
-  { recover: true, heartbeat: 20 },
+  { recover: true, heartbeatInterval: 20 },
   async (site) => {
     const stream = await site.subscribe("match=a");
     await publishAll(site, ["1"], "other");

@@ -107,7 +107,7 @@ hubTest("other methods get 405, and other paths 404", {}, async (site) => {
   }
 });
 
-hubTest("an idle stream gets heartbeats", { heartbeat: 20 }, async (site) => {
+hubTest("an idle stream gets heartbeats", { heartbeatInterval: 20 }, async (site) => {
   const stream = await site.subscribe("match=a");
   await until(() => stream.text.length >= 6);
   match(stream.text, /^(:\n)+$/);

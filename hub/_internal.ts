@@ -1,0 +1,2 @@
+// What cli/ needs, and users should not see. It loads no package.
+export { DEFAULT_PATH } from "./_names.ts";

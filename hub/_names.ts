@@ -1,0 +1,8 @@
+/** Where the spec puts a hub. */
+export const DEFAULT_PATH = "/.well-known/mercure";
+
+/** RFC 6265's cookie-name. */
+export const COOKIE_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
+
+/** What Mercure 1.0 allows in no topic, pattern, ID or type. */
+export const FORBIDDEN_CHARACTER = /[\p{Cc}\p{Cf}\p{Cs}]/u;
