@@ -241,6 +241,7 @@ export class Outbox {
     parcel.lane.inFlight++;
     if (parcel.asked) link.send(["ASKING"], IGNORED);
     link.send(toCommand(parcel.message), parcel);
+    link.headStart();
   }
 
   /** Writes whatever in a lane can go now. */
