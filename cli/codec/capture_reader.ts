@@ -5,8 +5,8 @@ import {
   RespProtocolError,
   type RespValue,
 } from "../../resp/mod.ts";
-import { isCommandName } from "./command_names.ts";
-import { latin1, splitWords } from "./split_words.ts";
+import { isCommandName, isCommandWord } from "./command_names.ts";
+import { type Chunk, latin1, splitBare, splitWords } from "./split_words.ts";
 
 /** Takes what a capture holds, in order. */
 export interface Printer {
@@ -53,9 +53,11 @@ export class CaptureReader {
 
   /** Prints all that `chunk` completes. The chunk must not be changed afterwards. */
   push(chunk: Uint8Array): void {
+    const whole = { bytes: chunk, buffer: chunk.buffer, byteOffset: chunk.byteOffset };
     for (let at = 0; at < chunk.length;) {
-      const inLine = this.#line.length > 0 || (!this.#inValue && STARTS_LINE[chunk[at]]);
-      at = inLine ? this.#readLine(chunk, at) : this.#readValues(chunk, at);
+      if (this.#line.length > 0) at = this.#readLine(chunk, at);
+      else if (this.#inValue || !STARTS_LINE[chunk[at]]) at = this.#readValues(chunk, at);
+      else at = this.#readBareCommand(whole, at) ?? this.#readLine(chunk, at);
     }
     this.#passed += chunk.length;
   }
@@ -85,6 +87,20 @@ export class CaptureReader {
       at = decoder.offset - this.#passed;
     } while (at < chunk.length && !STARTS_LINE[chunk[at]]);
     return at;
+  }
+
+  /**
+   * Reads a known command with no quotes that is whole in this chunk, and gives the position after
+   * it. Not gathering such a line first takes a third off its time.
+   */
+  #readBareCommand(chunk: Chunk, at: number): number | undefined {
+    const words: Uint8Array[] = [];
+    const stop = splitBare(chunk, at, words);
+    if (chunk.bytes[stop] !== LF || stop - at >= MAX_LINE_LENGTH || words.length === 0) return;
+    if (!isCommandWord(words[0]) || isHttpRequest(words)) return;
+    this.#printer.value(words);
+    this.hasPrinted = true;
+    return stop + 1;
   }
 
   /** Reads up to the end of the line or of the chunk, and gives that position. */
@@ -140,8 +156,8 @@ export class CaptureReader {
 
 /** `GET / HTTP/1.1` would otherwise pass for a command. */
 function isHttpRequest(words: Uint8Array[]): boolean {
-  return words.length === 3 && words[2].length === "HTTP/1.1".length &&
-    decodeText(words[2]).startsWith("HTTP/1.") && words[1][0] === "/".charCodeAt(0);
+  return words.length === 3 && words[1][0] === "/".charCodeAt(0) &&
+    words[2].length === "HTTP/1.1".length && decodeText(words[2]).startsWith("HTTP/1.");
 }
 
 function refuse(line: Uint8Array, start: number, wanted: string): never {

@@ -17,20 +17,37 @@ export function latin1(bytes: Uint8Array): string {
 }
 
 /**
- * Splits a line by Redis's rules for inline commands and manifests, or gives `undefined` if its
+ * Splits one line by Redis's rules for inline commands and manifests, or gives `undefined` if its
  * quotes do not balance. Words may be views of `line`.
  */
 export function splitWords(line: Uint8Array): Uint8Array[] | undefined {
   const words: Uint8Array[] = [];
-  const { buffer, byteOffset, length } = line;
-  for (let start = 0, at = 0; at <= length; at++) {
-    const byte = at < length ? line[at] : SPACE;
-    if (byte === QUOTE || byte === APOSTROPHE) return splitQuoted(latin1(line));
+  const { buffer, byteOffset } = line;
+  const stop = splitBare({ bytes: line, buffer, byteOffset }, 0, words);
+  return line[stop] === QUOTE || line[stop] === APOSTROPHE ? splitQuoted(latin1(line)) : words;
+}
+
+/** Some bytes, with copies of their properties, whose getters are too slow to call for each line. */
+export interface Chunk {
+  bytes: Uint8Array;
+  buffer: ArrayBufferLike;
+  byteOffset: number;
+}
+
+/** Adds the words from `start` up to the first LF, quote or the end, and gives that position. */
+export function splitBare(chunk: Chunk, start: number, words: Uint8Array[]): number {
+  const { bytes, buffer, byteOffset } = chunk;
+  const { length } = bytes;
+  for (let at = start;; at++) {
+    const byte = at < length ? bytes[at] : LF;
+    // Every space and quote is at or below this.
+    if (byte > APOSTROPHE) continue;
+    if (byte === QUOTE || byte === APOSTROPHE) return at;
     if (byte !== SPACE && byte !== CR && byte !== LF && byte !== TAB) continue;
     if (at > start) words.push(new Uint8Array(buffer, byteOffset + start, at - start));
+    if (byte === LF) return at;
     start = at + 1;
   }
-  return words;
 }
 
 function splitQuoted(line: string): Uint8Array[] | undefined {

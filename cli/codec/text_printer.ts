@@ -20,6 +20,9 @@ const ESCAPES: Escapes = Array.from({ length: 256 }, (_, byte) => {
   return NAMED_ESCAPES[character] ?? (/[ -~]/.test(character) ? undefined : `\\x${hex(byte)}`);
 });
 
+/** By length: enough for the number and the mark of any element. */
+const PADDING = Array.from({ length: 13 }, (_, length) => " ".repeat(length));
+
 /** Prints values as `redis-cli` does on a terminal, but with every control character spelled out. */
 export class TextPrinter implements Printer {
   readonly #out: Output;
@@ -66,31 +69,38 @@ export class TextPrinter implements Printer {
   }
 
   #items(kind: string, mark: string, items: resp.RespValue[], indent: string): void {
-    this.#numbered(kind, mark, items.length, indent, (i, inner) => this.#write(items[i], inner));
+    if (items.length === 0) return this.#out.ascii(`(empty ${kind})`);
+    const width = String(items.length).length;
+    const inner = indent + PADDING[width + 2];
+    for (let i = 0; i < items.length; i++) {
+      this.#number(i, width, mark, indent);
+      this.#write(items[i], inner);
+    }
   }
 
   #entries(kind: string, mark: string, { entries }: resp.RespMap, indent: string): void {
-    this.#numbered(kind, mark, entries.length, indent, (i, inner) => {
+    if (entries.length === 0) return this.#out.ascii(`(empty ${kind})`);
+    const width = String(entries.length).length;
+    const inner = indent + PADDING[width + 2];
+    for (let i = 0; i < entries.length; i++) {
+      this.#number(i, width, mark, indent);
       this.#write(entries[i][0], inner);
       this.#out.ascii(" => ");
       this.#write(entries[i][1], inner);
-    });
+    }
   }
 
-  #numbered(
-    kind: string,
-    mark: string,
-    length: number,
-    indent: string,
-    writeItem: (index: number, indent: string) => void,
-  ): void {
-    if (length === 0) return this.#out.ascii(`(empty ${kind})`);
-    const width = String(length).length;
-    const inner = indent + " ".repeat(width + 2);
-    for (let i = 0; i < length; i++) {
-      if (i > 0) this.#out.ascii(`\n${indent}`);
-      this.#out.ascii(`${String(i + 1).padStart(width)}${mark} `);
-      writeItem(i, inner);
+  /** Starts an element's line. It goes out in pieces, since joining them costs more than the rest. */
+  #number(index: number, width: number, mark: string, indent: string): void {
+    const out = this.#out;
+    if (index > 0) {
+      out.ascii("\n");
+      out.ascii(indent);
     }
+    const digits = String(index + 1);
+    out.ascii(PADDING[width - digits.length]);
+    out.ascii(digits);
+    out.ascii(mark);
+    out.ascii(" ");
   }
 }
