@@ -4,7 +4,7 @@ import { createPages, type PagesOptions } from "../hub/playground/mod.ts";
 import { resolveRedisOptions } from "../transport/_internal.ts";
 import { MemoryTransport, RedisTransport, type Transport } from "../transport/mod.ts";
 import { answerAdmin } from "./_admin.ts";
-import { log, logHubEvent } from "./_log.ts";
+import { log, logHubEvent, logRepeated } from "./_log.ts";
 import type { Config, HubSettings } from "./config/config.ts";
 import { ConfigError } from "./config/config_error.ts";
 import type { Address, Listener } from "./config/listeners.ts";
@@ -40,7 +40,10 @@ export async function checkConfig({ hub, settings, transport, site }: Config): P
   for (const { place, directive, options } of settings) {
     // A hook stands in for the keys, so that one directive can be tried alone.
     const own = await refusalOf(options, () => false);
-    if (own !== undefined) throw new ConfigError(place, `${directive}: ${own}`);
+    if (own === undefined) continue;
+    // The operator wrote a directive, and has never heard of the library's option.
+    const problem = own.replace(/^Cannot create a hub: [\w.]+ (?=has |is )/, "it ");
+    throw new ConfigError(place, `${directive}: ${problem}`);
   }
   throw new ConfigError(site.place, refusal);
 }
@@ -49,7 +52,7 @@ function openTransport(config: TransportConfig): Transport {
   if (config.kind === "memory") return new MemoryTransport(config.options);
   return new RedisTransport(config.url, {
     ...config.options,
-    onError: (error) => log("error", "Redis failed", { event: "redis_error", error }),
+    onError: (error) => logRepeated("error", "Redis failed", { event: "redis_error", error }),
     onWarning: (message) => log("warn", message, { event: "redis_warning" }),
     onHealth({ ready, error }) {
       if (ready) log("info", "Redis is ready", { event: "redis_ready" });

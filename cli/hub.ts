@@ -1,5 +1,5 @@
 import { type Command, defineCommand, UsageError, writeOut } from "./_command.ts";
-import { log } from "./_log.ts";
+import { flushLog, log } from "./_log.ts";
 import { checkConfig, startNode, stopSignal } from "./_node.ts";
 import { CONFIG_OPTIONS, loadConfig } from "./config/config.ts";
 import { type Address, parseAddress, resolveAdmin, resolveListeners } from "./config/listeners.ts";
@@ -46,6 +46,7 @@ Examples:
     const { listeners, warnings } = resolveListeners(config.site, listen);
     const admin = adminIsOff ? undefined : adminListen ?? resolveAdmin(config.site);
     await checkConfig(config);
+    await using _log = { [Symbol.asyncDispose]: flushLog };
     for (const warning of config.warnings) log("warn", warning, { event: "config" });
     if (!config.hub.publicUrls) {
       for (const text of warnings) log("warn", text, { event: "config" });

@@ -1,14 +1,14 @@
 // `deno task start`: a hub on loopback that needs no configuration.
+import { DEFAULT_PATH } from "../hub/_internal.ts";
 import { createToken, type TopicMatcher } from "../hub/mod.ts";
 import type { Guest } from "../hub/playground/mod.ts";
 import { painter, writeErr, writeOut } from "./_command.ts";
-import { log } from "./_log.ts";
+import { flushLog, log } from "./_log.ts";
 import { checkConfig, startNode, stopSignal } from "./_node.ts";
 import { type Config, loadConfig } from "./config/config.ts";
 import { ConfigError } from "./config/config_error.ts";
 import { parseAddress } from "./config/listeners.ts";
 
-const HUB_PATH = "/.well-known/mercure";
 const SAMPLE_SITE = "https://example.com/";
 const TOPIC = `${SAMPLE_SITE}books/1`;
 const TOKEN_LIFETIME = 24 * 60 * 60 * 1000;
@@ -43,14 +43,14 @@ function guestMinter({ hub, transport }: Config, key: string | undefined) {
     matchType: "urlpattern",
   });
   // A Redis may carry the updates of real hubs, so there a guest keeps to the sample topics.
-  const presence = below(`${HUB_PATH}/subscriptions/:type/${encodeURIComponent(SAMPLE_SITE)}`);
+  const presence = below(`${DEFAULT_PATH}/subscriptions/:type/${encodeURIComponent(SAMPLE_SITE)}`);
   const grants = transport.kind === "memory"
     ? { publish: ["*"], subscribe: ["*"] }
     : { publish: [below(SAMPLE_SITE)], subscribe: [below(SAMPLE_SITE), presence] };
   return ({ origin, payload }: Guest) =>
     createToken({ ...grants, payload }, {
       ...signer,
-      audience: hub.resourceIdentifier ?? origin + HUB_PATH,
+      audience: hub.resourceIdentifier ?? origin + DEFAULT_PATH,
     });
 }
 
@@ -102,6 +102,7 @@ async function start(): Promise<void> {
   const key = keyIsFresh ? crypto.getRandomValues(new Uint8Array(32)).toHex() : undefined;
   const config = configure(key);
   await checkConfig(config);
+  await using _log = { [Symbol.asyncDispose]: flushLog };
   if (config.transport.kind === "redis") {
     const warnings = [...config.warnings];
     if (keyIsFresh) {

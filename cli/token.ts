@@ -1,3 +1,5 @@
+import { decodeJwt } from "jose";
+import { DEFAULT_PATH } from "../hub/_internal.ts";
 import {
   type Access,
   createToken,
@@ -19,6 +21,7 @@ import {
 } from "./_command.ts";
 import { escapeControls } from "./_escape.ts";
 import { type Config, CONFIG_OPTIONS, loadConfig } from "./config/config.ts";
+import { originOf } from "./config/listeners.ts";
 import { readText } from "./config/read_text.ts";
 
 const SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
@@ -54,17 +57,12 @@ interface Target {
   base: string;
   /** Set if the hub takes its audience from each request, so that this one is a guess. */
   guess?: string;
-}
-
-/** The origin that the site's first address stands for. */
-function originOf({ addresses: [address], httpPort }: Config["site"]): string {
-  const [, scheme, host, port] = /^(https?:\/\/)?(.*?)(:\d+)?\/?$/i.exec(address)!;
-  const secure = port === ":443" || (host !== "" && port !== `:${httpPort}`);
-  return `${scheme ?? (secure ? "https://" : "http://")}${host || "localhost"}${port ?? ""}`;
+  /** Whether a request to this URL would make it the audience. */
+  servesAt(url: string): boolean;
 }
 
 function targetOf({ hub, site }: Config, flag: string | undefined): Target {
-  const { maxMatchers, maxPatternLength, path = "/.well-known/mercure" } = hub;
+  const { maxMatchers, maxPatternLength, path = DEFAULT_PATH } = hub;
   const patterns = new PatternCompiler({ maxPatternLength });
   const verifier = new TokenVerifier(hub, patterns, {
     maxMatchers,
@@ -78,6 +76,12 @@ function targetOf({ hub, site }: Config, flag: string | undefined): Target {
     verifier,
     audience,
     base: /^https?:/.test(audience) && URL.canParse(audience) ? audience : url,
+    servesAt(text) {
+      const origin = URL.parse(text)?.origin;
+      if ((flag ?? hub.resourceIdentifier) || !/^https?:/.test(text)) return false;
+      const isPublic = hub.publicUrls?.some((url) => URL.parse(url)?.origin === origin) ?? true;
+      return isPublic && text === origin + path;
+    },
     guess: known
       ? undefined
       : `The hub's URL is taken to be ${url}. If clients use another, give it with --audience.\n`,
@@ -202,7 +206,7 @@ async function verify(
   }
 }
 
-function describe(access: Access, role: Role, compatibility: number | undefined): string[] {
+function describe(access: Access, role: Role): string[] {
   const action = role === "publisher" ? "publish" : "subscribe";
   const rows = [
     ["dialect", access.dialect],
@@ -220,7 +224,7 @@ function describe(access: Access, role: Role, compatibility: number | undefined)
       `${pattern} (${kind})${payload === undefined ? "" : `, payload ${JSON.stringify(payload)}`}`,
     ]);
   }
-  if (action === "subscribe" || compatibility === 7) {
+  if (action === "subscribe" || access.publishesAnywhere) {
     rows.push([action, "public updates on any topic"]);
   } else if (access.publish.length === 0) rows.push([action, "nothing"]);
   return rows.map(([name, value]) => `  ${name.padEnd(11)}${value}`);
@@ -231,21 +235,25 @@ async function explain(target: Target, argument: string): Promise<number> {
   const token = text.trim().replace(/^(?:authorization:\s*)?bearer\s+/i, "");
   const lines: string[] = [];
   let code = 1;
-  let wrongAudience = false;
+  let restsOnGuess = false;
   for (const role of ["publisher", "subscriber"] as const) {
-    const verdict = await verify(target, token, role);
+    let verdict = await verify(target, token, role);
+    let condition = "";
+    if (verdict instanceof TokenError && verdict.code === "wrong_audience") {
+      const url = [decodeJwt(token).aud].flat().map(String).find(target.servesAt);
+      if (url) verdict = await verify({ ...target, audience: url, base: url }, token, role);
+      condition = ` if clients reach the hub at ${url}`;
+    }
     if (verdict instanceof TokenError) {
       lines.push(`As a ${role}: refused`, `  ${verdict.message}`);
-      wrongAudience ||= verdict.code === "wrong_audience";
+      restsOnGuess ||= verdict.code === "wrong_audience";
     } else {
-      lines.push(
-        `As a ${role}: accepted`,
-        ...describe(verdict, role, target.verifier.compatibility),
-      );
+      lines.push(`As a ${role}: accepted${condition}`, ...describe(verdict, role));
+      restsOnGuess ||= !condition;
       code = 0;
     }
   }
-  if (target.guess && (wrongAudience || code === 0)) writeErr(target.guess);
+  if (target.guess && restsOnGuess) writeErr(target.guess);
   await writeOut(`${lines.map(escapeControls).join("\n")}\n`);
   return code;
 }

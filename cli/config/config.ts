@@ -42,6 +42,10 @@ export const CONFIG_OPTIONS = {
 function caddyfileOfVariables(environment: Environment): string {
   const empty = ["SERVER_NAME", "MERCURE_TRUSTED_ISSUERS"].find((name) => environment(name) === "");
   if (empty) throw new ConfigError(empty, "it is empty: give it a value, or unset it");
+  if (/^[^"`]*(?:\s\S|,http)/.test(environment("MERCURE_TRUSTED_ISSUERS")?.trim() ?? "")) {
+    const fix = "give each further one an issuer block in MERCURE_EXTRA_DIRECTIVES";
+    throw new ConfigError("MERCURE_TRUSTED_ISSUERS", `it takes one issuer: ${fix}`);
+  }
   const keys = ["publisher", "subscriber"].map((role) => {
     const prefix = `MERCURE_${role.toUpperCase()}_JWT`;
     if (environment(`${prefix}_KEY`) === undefined) return "";

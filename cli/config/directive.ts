@@ -93,7 +93,7 @@ export function applyRule(directive: Directive, [syntax, read]: Rule): void {
     throw refuse(`${name} has too many values${most > 0 ? " (quote one that has spaces)" : ""}`);
   }
   if (directive.block && !syntax.includes("{")) throw refuse(`${name} takes no block`);
-  read(args, directive);
+  read(args.map((word) => ({ ...word, directive: name })), directive);
 }
 
 /** Reads each directive of `parent`'s block by its rule. One that has none is an error. */

@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import type { IssuerOptions, KeyOptions } from "../../hub/mod.ts";
 import type { Setting } from "./config.ts";
 import { ConfigError, ENVIRONMENT } from "./config_error.ts";
@@ -7,6 +8,10 @@ import type { Values } from "./values.ts";
 
 const ALGORITHM = /^(?:[HRPE]S(?:256|384|512)|EdDSA|Ed25519)$/;
 const ALGORITHMS = "HS, RS, PS or ES followed by 256, 384 or 512, or EdDSA";
+/** RFC 7518 asks for a secret as long as the hash, and the shortest hash has this many bytes. */
+const MIN_SECRET_SIZE = 32;
+/** The key in Mercure's and Symfony's examples. */
+const SAMPLE_SECRET = "!ChangeThisMercureHubJWTSecretKey!";
 
 /** The variable behind a token, which is all that locates it when there is no file. */
 function placeOf({ place, text }: Token): string {
@@ -37,6 +42,22 @@ export function keyRule(values: Values, use: (key: KeyOptions, at: Directive) =>
     }
     use({ key, algorithm }, { ...directive, place });
   }];
+}
+
+/** Warns of each HMAC secret that others could know or guess. */
+export function weakKeyWarnings(settings: Setting[]): string[] {
+  return settings.flatMap(({ place, options }) => {
+    const { publisher, subscriber } = options.issuers?.[0] ?? options;
+    const keys = (publisher ?? subscriber)!;
+    if (!("key" in keys) || !keys.algorithm?.startsWith("HS")) return [];
+    const isSample = keys.key === SAMPLE_SECRET;
+    if (!isSample && Buffer.byteLength(keys.key) >= MIN_SECRET_SIZE) return [];
+    const problem = isSample
+      ? "is the published sample, so anyone can sign tokens"
+      : `is under ${MIN_SECRET_SIZE} bytes, so it can be guessed from a token`;
+    const whose = publisher ? "publishers'" : "subscribers'";
+    return `${place}: the ${whose} key ${problem}. Make one with "openssl rand -hex 32".`;
+  });
 }
 
 /** The rule of `jwks_uri` and its older names. */

@@ -66,6 +66,12 @@ function parseSiteAddress(text: string, site: Site) {
   return { text, host, port, secure: scheme ? !isHttp : port !== site.httpPort && implied };
 }
 
+/** The origin that the site's first address stands for. */
+export function originOf(site: Site): string {
+  const { host, port, secure } = parseSiteAddress(site.addresses[0], site);
+  return `${secure ? "https" : "http"}://${host || "localhost"}:${port}`;
+}
+
 /** The hub's listeners: `listen` if it is given, and otherwise those of the site's addresses. */
 export function resolveListeners(
   site: Site,

@@ -2,7 +2,7 @@ import type { IssuerOptions, KeyOptions } from "../../hub/mod.ts";
 import type { Config, HubSettings, Setting } from "./config.ts";
 import { ConfigError } from "./config_error.ts";
 import { type Directive, nameOf, readBlock, type Rule } from "./directive.ts";
-import { jwksRule, keyRule, readIssuer } from "./keys.ts";
+import { jwksRule, keyRule, readIssuer, weakKeyWarnings } from "./keys.ts";
 import type { Token } from "./tokenize.ts";
 import {
   readTransport,
@@ -58,7 +58,10 @@ function optionRules(values: Values, settings: Setting[]): Record<string, Rule> 
     public_urls: rule(
       "publicUrls",
       "URL...",
-      (urls) => urls.flatMap((url) => values.secret(url, "the URL").trim().split(/\s+/)),
+      (urls) => {
+        for (const url of urls) values.secret(url, "the URL");
+        return values.list(urls);
+      },
     ),
     cookie_name: rule("cookieName", "NAME", ([name]) => values.text(name)),
     resource_identifier: rule(
@@ -99,6 +102,18 @@ function transportWarnings(transport: TransportConfig | undefined): string[] {
   return [
     `${transport.place}: history is never trimmed, and will fill Redis. Set size or max_age.`,
   ];
+}
+
+/** A second line of a list looks as if it added to the first. */
+function replacedListWarnings(settings: Setting[]): string[] {
+  return settings
+    .filter(({ directive, options }, index) =>
+      Array.isArray(Object.values(options)[0]) &&
+      settings.findIndex((earlier) => earlier.directive === directive) < index
+    )
+    .map(({ place, directive }) =>
+      `${place}: this ${directive} replaces the one before. To keep both, put them on one line.`
+    );
 }
 
 /** Reads a `mercure { }` block. */
@@ -160,7 +175,14 @@ export function readMercure(block: Directive, values: Values): Omit<Config, "sit
   );
   if (seen.has("playground")) {
     warnings.push("playground lets anyone subscribe, from any origin. Keep it out of production.");
+  } else if (hub.anonymous && hub.subscriptions) {
+    warnings.push(
+      "With anonymous and subscriptions, anyone who connects and leaves adds two entries to the " +
+        "history for each matcher, and can push others' updates out of it. Lower max_matchers, " +
+        "limit the rate of connections at the proxy, and allow for them in size and history_limit.",
+    );
   }
+  warnings.push(...weakKeyWarnings(keySettings), ...replacedListWarnings(settings));
   if ((legacy.publisher || legacy.subscriber) && !hub.compatibility) {
     hub.compatibility = 8;
     warnings.push(

@@ -1,7 +1,7 @@
+import { DEFAULT_PATH } from "../../hub/_internal.ts";
 import { ConfigError } from "./config_error.ts";
 import { type Directive, nameOf } from "./directive.ts";
 
-const HUB_PATH = "/.well-known/mercure";
 const GROUPS = ["route", "handle", "handle_path"];
 /** Caddy's directives, and its best-known plugins', that keep some clients out. */
 const GUARDS = [
@@ -25,11 +25,11 @@ type Reach = "always" | "sometimes" | "never";
 function reachOfPath(pattern: string): Reach {
   const path = pattern.toLowerCase();
   const [prefix, ...rest] = path.split("*");
-  const covers = rest.length > 0 && HUB_PATH.startsWith(prefix);
-  if (path === HUB_PATH || (covers && rest.join("") === "")) return "always";
+  const covers = rest.length > 0 && DEFAULT_PATH.startsWith(prefix);
+  if (path === DEFAULT_PATH || (covers && rest.join("") === "")) return "always";
   // A pattern such as *.php ends where no path of the hub's does.
   if (covers && !/\.\w+$/.test(path)) return "sometimes";
-  return path.startsWith(`${HUB_PATH}/`) ? "sometimes" : "never";
+  return path.startsWith(`${DEFAULT_PATH}/`) ? "sometimes" : "never";
 }
 
 /** A named matcher, whose conditions must all hold. Only paths can be judged here. */
@@ -95,7 +95,7 @@ export function readRoutes(site: Directive[], named: Map<string, Directive[]>): 
           routes.refusal ??= guardError(line, "the matcher around mercure");
         }
         if (reach !== "never") continue;
-        const problem = `Respire serves the hub at ${HUB_PATH}: take mercure out of this path`;
+        const problem = `Respire serves the hub at ${DEFAULT_PATH}: take mercure out of this path`;
         routes.refusal ??= new ConfigError(line.place, problem);
       } else if (GROUPS.includes(name)) {
         walk(line.block ?? [], reach, matchers);

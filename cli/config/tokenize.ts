@@ -8,6 +8,8 @@ export interface Token {
   quoted: boolean;
   /** The file and line, for errors. */
   place: string;
+  /** The directive that it is an argument of, once that is being read. */
+  directive?: string;
   /** The variables that supplied any of its text. */
   variables: string[];
   /** Variables that gave nothing, inside it or just before it on its line. */

@@ -11,6 +11,14 @@ const IS_UNRESOLVED = /^(?:\$?\{+[\w$. :-]+\}+|\$[A-Z][A-Z\d]*_[A-Z\d_]+|%env\(.
 const MILLISECONDS = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 };
 const DURATION_PART = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h|d)/gy;
 
+function unexpected({ place, directive }: Token, text: string, wanted: string): ConfigError {
+  // Only what looks like an amount is quoted back: anything else may be a misplaced secret.
+  const shown = /^(?:[-+]?[\d.,_]{1,16} ?[a-z]{0,8})?$/i.test(text)
+    ? `"${text}"`
+    : "something else";
+  return new ConfigError(place, `expected ${wanted}, but ${directive ?? "it"} has ${shown}`);
+}
+
 /** Reads arguments as what they stand for, after replacing `{env.NAME}` and `{file.PATH}`. */
 export class Values {
   constructor(readonly environment: Environment) {}
@@ -44,14 +52,17 @@ export class Values {
 
   /** Words, with each placeholder free to supply several or none. */
   list(tokens: Token[]): string[] {
-    return tokens.flatMap((token) => this.text(token).split(/\s+/)).filter(Boolean);
+    const words = tokens.flatMap((token) => this.text(token).split(/\s+/)).filter(Boolean);
+    if (!words.some((word) => word.includes(","))) return words;
+    const [{ place, directive = "a list" }] = tokens;
+    throw new ConfigError(place, `separate the values of ${directive} with spaces, not commas`);
   }
 
   /** A whole number from 0. */
   count(token: Token): number {
     const text = this.text(token);
     if (/^\d{1,15}$/.test(text)) return Number(text);
-    throw new ConfigError(token.place, "expected a whole number, such as 1000");
+    throw unexpected(token, text, "a whole number, such as 1000");
   }
 
   /** Milliseconds, from Go's notation and Caddy's `d` for days. */
@@ -59,7 +70,7 @@ export class Values {
     const text = this.text(token);
     const parts = [...text.matchAll(DURATION_PART)];
     if (text !== "0" && (text === "" || parts.map(([part]) => part).join("") !== text)) {
-      throw new ConfigError(token.place, "expected a time with its unit, such as 40s, 1m30s or 0");
+      throw unexpected(token, text, "a time with its unit, such as 40s, 1m30s or 0");
     }
     const total = parts.reduce(
       (sum, [, amount, unit]) => sum + +amount * MILLISECONDS[unit as keyof typeof MILLISECONDS],
@@ -71,8 +82,9 @@ export class Values {
 
   /** Bytes, from `4096`, `512KB` (thousands) or `1MiB` (1,024s). */
   size(token: Token): number {
-    const match = /^(\d+(?:\.\d+)?) ?(?:([kmg])(i)?)?b?$/.exec(this.text(token).toLowerCase());
-    if (!match) throw new ConfigError(token.place, "expected a size, such as 512KB or 1MiB");
+    const text = this.text(token);
+    const match = /^(\d+(?:\.\d+)?) ?(?:([kmg])(i)?)?b?$/.exec(text.toLowerCase());
+    if (!match) throw unexpected(token, text, "a size, such as 512KB or 1MiB");
     const [, amount, prefix, binary] = match;
     return Math.ceil(+amount * (binary ? 1024 : 1000) ** ("kmg".indexOf(prefix) + 1));
   }

@@ -273,7 +273,10 @@ Deno.test("a mistake in a variable names the variable", () => {
       [{ MERCURE_SUBSCRIBER_JWT_KEY: "" }, /^MERCURE_SUBSCRIBER_JWT_KEY: the key needs a value/],
       [{ MERCURE_PUBLISHER_JWT_ALG: "none" }, /^MERCURE_PUBLISHER_JWT_ALG: unknown algorithm/],
       [{ MERCURE_TRANSPORT_URL: "bolt://a.db" }, /^MERCURE_TRANSPORT_URL: Respire has no bolt/],
-      [{ MERCURE_TRUSTED_ISSUERS: "https://a https://b" }, /^MERCURE_TRUSTED_ISSUERS.*too many/],
+      [
+        { MERCURE_TRUSTED_ISSUERS: "https://a https://b" },
+        /^MERCURE_TRUSTED_ISSUERS.*takes one issuer/,
+      ],
       [{ MERCURE_TRUSTED_ISSUERS: "" }, /MERCURE_TRUSTED_ISSUERS/],
       [{ GLOBAL_OPTIONS: "debug\n}" }, /^GLOBAL_OPTIONS, line 2: this \} closes nothing/],
       [{ SERVER_NAME: "" }, /SERVER_NAME/],
@@ -323,4 +326,29 @@ Deno.test("an env file's line is never skipped or cut short in silence", () => {
       [`A="${KEY}"more"`, /^\.env:1: the value of A holds a # or a quote/],
     ]
   ) refuses(() => load(undefined, KEYS, { ".env": text }), pattern);
+});
+
+Deno.test("risky settings earn a warning that shows no key", () => {
+  const warningsOf = (lines) => load(mercure(`transport local\n${lines}`)).warnings.join("\n");
+  strictEqual(warningsOf("cors_origins https://a.example"), "");
+  match(warningsOf("subscriptions"), /anonymous and subscriptions/);
+  match(warningsOf("cors_origins *\ncors_origins null"), /:5: this cors_origins replaces/);
+  const short = warningsOf("issuer b {\nsubscriber {\njwt s3cr3t\n}\n}");
+  match(short, /^(?!.*s3cr3t).*:6: the subscribers' key is under 32 bytes/);
+  const sample = warningsOf("publisher_jwt !ChangeThisMercureHubJWTSecretKey!");
+  match(sample, /:4: the publishers' key is the published sample/);
+});
+
+Deno.test("a wrong value is named with its directive", () => {
+  const cases = [
+    ["heartbeat 40", /but heartbeat has "40"$/],
+    ["max_topics 1.5", /but max_topics has "1.5"$/],
+    [`max_queued_bytes ${KEY}`, /but max_queued_bytes has something else$/],
+    ["cors_origins https://a.example, https://b.example", /cors_origins with spaces, not commas/],
+    ["public_urls https://a.example,https://b.example", /public_urls with spaces, not commas/],
+  ];
+  for (const [line, message] of cases) refuses(() => load(mercure(line)), message);
+  for (const MERCURE_TRUSTED_ISSUERS of ["https://a https://b", "https://a,https://b"]) {
+    refuses(() => load(undefined, { ...KEYS, MERCURE_TRUSTED_ISSUERS }), /takes one issuer/);
+  }
 });

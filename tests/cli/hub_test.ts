@@ -1,4 +1,5 @@
 import { deepStrictEqual, match, ok, strictEqual } from "node:assert/strict";
+import { Connection } from "@respire/respire/connection";
 import { startHub } from "../support/hub_process.ts";
 import { freePort } from "../support/ports.ts";
 import { startRedis } from "../support/redis_server.ts";
@@ -111,6 +112,17 @@ Deno.test("each refusal is logged with its own reason, and with no token", async
   for (const secret of [KEY, "\x9b", ...tokens.slice(1)]) ok(!hub.output.join().includes(secret));
 });
 
+Deno.test("a full Redis is logged as a warning", async () => {
+  await using redis = await startRedis();
+  await using hub = await startHub({ caddyfile: mercure(), env: { REDIS_URL: redis.url } });
+  await using admin = await Connection.connect(redis.url);
+  await admin.command(["CONFIG", "SET", "maxmemory", "1"]);
+  strictEqual(await publish(hub.url, await token({ audience: hub.url }), "x"), 503);
+  const { level, msg } = await hub.log("refused");
+  strictEqual(level, "warn");
+  match(msg, /Redis is full/);
+});
+
 Deno.test("on SIGTERM a hub stops being ready, ends its streams and exits", async () => {
   await using hub = await startHub({ caddyfile: mercure("drain_timeout 500ms") });
   await using stream = await subscribe(`${hub.url}?match=news`);
@@ -208,7 +220,10 @@ Deno.test("--check accepts a good configuration without the network", async () =
 Deno.test("--check gives what the hub or the transport refuses a line too", async () => {
   for (
     const [caddyfile, pattern] of [
-      [mercure("heartbeat 1s\nmax_topics 1001"), /^respire hub: Caddyfile:4: max_topics: .*1001/],
+      [
+        mercure("heartbeat 1s\nmax_topics 1001"),
+        /^respire hub: Caddyfile:4: max_topics: it is 1001/,
+      ],
       [mercure("cors_origins app.example"), /Caddyfile:3: cors_origins: /],
       [mercure(`subscriber_jwt ${KEY} RS256`), /Caddyfile:3: subscriber_jwt: /],
       [mercure().replace(KEY, `${KEY} ES256`), /Caddyfile:7: jwt: /],

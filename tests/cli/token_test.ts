@@ -64,13 +64,46 @@ As a subscriber: accepted
   );
 });
 
+Deno.test("token --explain accepts an audience that a request could give the hub", async () => {
+  const claims = claimsOf({ iss: "https://localhost" });
+  const args = ["--explain", sign(claims, {}, ENV.MERCURE_PUBLISHER_JWT_KEY)];
+  const accepted = /publisher: accepted if clients reach the hub at https:\/\/hub.example\//;
+  const cases = [
+    ["", 0, accepted],
+    ["public_urls https://a.example https://hub.example", 0, accepted],
+    ["public_urls https://a.example", 1, /Wrong audience/],
+    ["resource_identifier https://a.example", 1, /Wrong audience/],
+  ];
+  for (const [MERCURE_EXTRA_DIRECTIVES, expected, verdict] of cases) {
+    const { code, stdout } = await token(args, { env: { ...ENV, MERCURE_EXTRA_DIRECTIVES } });
+    equal(code, expected);
+    match(stdout, verdict);
+  }
+});
+
+Deno.test("token --explain knows which tokens version 7 lets publish anywhere", async () => {
+  const env = { ...ENV, MERCURE_EXTRA_DIRECTIVES: "protocol_version_compatibility 7" };
+  for (const [mercure, grant] of [[{ publish: [] }, "public updates"], [{}, "nothing"]]) {
+    const jwt = sign({ mercure }, { typ: "JWT" }, ENV.MERCURE_PUBLISHER_JWT_KEY);
+    match((await token(["--explain", jwt], { env })).stdout, new RegExp(`publish +${grant}`));
+  }
+});
+
+Deno.test("token takes the hub's URL from the site as the hub does", async () => {
+  using dir = folder({
+    Caddyfile: `{\n https_port 8443\n}\n${caddyfile("issuer a {\npublisher {\njwt k\n}\n}")}`,
+  });
+  const { stdout } = await token(["-c", "Caddyfile", "--publish", "a"], { cwd: dir.path });
+  equal(decodeJwt(stdout.trim()).aud, "https://localhost:8443/.well-known/mercure");
+});
+
 Deno.test("token --explain exits with 1 when both roles refuse", async () => {
   const signed = (changes) =>
     sign(claimsOf({ iss: "https://localhost", ...changes }), {}, ENV.MERCURE_PUBLISHER_JWT_KEY);
   for (
     const [jwt, reason] of [
       [signed({ exp: 1 }), /expired at 1970/],
-      [signed({}), /Wrong audience/],
+      [signed({ aud: "https://hub.example/other" }), /Wrong audience/],
       ["x", /not a signed JWT/],
     ]
   ) {

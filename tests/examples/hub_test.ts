@@ -1,4 +1,5 @@
 import { deepStrictEqual, ok, strictEqual } from "node:assert/strict";
+import { RedisTransport } from "@respire/respire/transport";
 import { launch } from "../browser/_chromium.ts";
 import { get, subscribe } from "../cli/_client.ts";
 import { startRedis } from "../support/redis_server.ts";
@@ -47,6 +48,18 @@ Deno.test("The Hono example gives the worker's updates to their user's session a
     if (/^data: .*\n/m.test(text += part)) break;
   }
   strictEqual(/^data: (.*)/m.exec(text)[1], '{"user":"bob","percent":25}');
+
+  // The worker outlives Redis: a job that is given afterwards gets done.
+  await redis.restart();
+  const cy = (await post(`${origin}/login/cy`)).headers.get("set-cookie").split(";")[0];
+  await until(async () => (await post(`${origin}/reports`, { cookie: cy })).ok);
+  await until(async () => {
+    const all = `${hub}?${reportsOf("cy")}&last_event_id=earliest&recover=1`;
+    const { body } = await fetch(all, { headers: { cookie: cy } });
+    for await (const part of body.pipeThrough(new TextDecoderStream())) {
+      if (part.includes('"percent":100')) return true;
+    }
+  }, "the report to be done");
 });
 
 Deno.test("The chat example shares messages and presence between two nodes", async (t) => {
@@ -83,8 +96,17 @@ Deno.test("The chat example shares messages and presence between two nodes", asy
   });
 
   await t.step("when Redis loses everything, both are told, and the chat goes on", async () => {
-    await redis.restart();
-    await everyoneSees("li:last-child", "Some messages may have been missed.");
+    // The nodes hear of the loss only after this message is stored, so it follows the gap.
+    for (const node of [a, b]) node.signal("SIGSTOP");
+    try {
+      await redis.restart();
+      await using transport = new RedisTransport(redis.url, { stream: "chat" });
+      await transport.dispatch({ topics: ["chat"], data: "Kept" });
+    } finally {
+      for (const node of [a, b]) node.signal("SIGCONT");
+    }
+    await everyoneSees("li:last-child", "Kept");
+    await everyoneSees("li:nth-last-child(2)", "Some messages may have been missed.");
     await everyoneSees("#people", "Ada, Bob");
     await say(bob, "Back");
     await everyoneSees("li:last-child", "Bob: Back");

@@ -56,6 +56,10 @@ hubTest("authorize grants by session, refuses, or leaves it to the token", hooke
     400,
   );
   equal((await site.post("topic=chat", { Cookie: "s=ann" })).status, 400);
+  for (const origin of [{}, { Origin: "https://b.example" }]) {
+    const headers = { Cookie: "s=ann", ...bearer("junk"), ...origin };
+    equal((await site.post("topic=chat", headers)).status, 400);
+  }
   const token = bearer(await site.token());
   equal((await site.subscribe("match=a", { ...token, Cookie: "s=banned" })).status, 403);
   equal((await site.subscribe("match=a", { Cookie: "s=old" })).status, 401);
@@ -111,12 +115,44 @@ for (const front of NODE_FRONTS) {
   });
 }
 
+Deno.test("a hub leaves /healthz to the application", async () => {
+  await using transport = new MemoryTransport();
+  await using hub = createHub({ transport, anonymous: true });
+  equal(hub.handles("/healthz"), false);
+});
+
+Deno.test("authorize is given the request that fetch was given", async () => {
+  await using transport = new MemoryTransport();
+  const seen = [];
+  await using hub = createHub({ transport, authorize: ({ request }) => void seen.push(request) });
+  const request = new Request(`http://localhost${PATH}?match=a`);
+  await hub.fetch(request);
+  equal(seen[0], request);
+});
+
+Deno.test("a challenge names metadata that the hub serves", async () => {
+  await using transport = new MemoryTransport();
+  for (const resourceIdentifier of ["https://h.example", "https://h.example/a/b/", "urn:hub"]) {
+    await using hub = createHub({ transport, resourceIdentifier, authorize() {} });
+    const { headers } = await hub.fetch(new Request(`http://localhost${PATH}?match=a`));
+    const [, url] = /resource_metadata="(.*)"/.exec(headers.get("www-authenticate"));
+    equal((await (await hub.fetch(new Request(url))).json()).resource, resourceIdentifier);
+  }
+});
+
+hubTest("a refusal's message shows a client's hidden characters", {}, async (site) => {
+  await site.request(`?${new URLSearchParams({ "match\x9b\u202e\u2028": "a" })}`);
+  match(site.log[0].message, /^"match\\u\{9b\}\\u\{202e\}\\u\{2028\}"/);
+});
+
 Deno.test("createHub names a wrong option at once", async () => {
   await using transport = new MemoryTransport();
   const wrong = {
     transport: [undefined],
     path: ["events", "/events/", "/", "/a/../b"],
     heartbeatInterval: [-1, NaN, "40s", 2 ** 31],
+    healthPath: ["healthz", PATH],
+    topicMatcherCacheSize: [-1],
     maxTopics: [0, 1001],
     cookieName: ["a b"],
     resourceIdentifier: ["hub"],

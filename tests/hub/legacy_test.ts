@@ -1,7 +1,7 @@
 import { deepEqual, equal, match } from "node:assert/strict";
 import { bearer, hubTest, KEY, legacyToken, PATH } from "./harness.ts";
 
-const keys = { issuers: [], publisher: { key: KEY }, subscriber: { key: KEY } };
+const keys = { issuers: [], compatibility: 8, publisher: { key: KEY }, subscriber: { key: KEY } };
 const publisher = bearer(await legacyToken({ publish: ["*"] }));
 
 hubTest("0.x: topic takes a URI template, and the claim grants with one", keys, async (site) => {
@@ -61,7 +61,7 @@ hubTest("each dialect takes every cursor name, and answers with its own", keys, 
 
 hubTest("0.x: fewer characters are forbidden, and nothing can be forged", keys, async (site) => {
   const cases = [
-    [{ topic: "#room\u200b", id: "a\x01", type: "a\tb" }, 200],
+    [{ topic: "#room\u200b", id: "a\t\u200b", type: "a\x01b" }, 200],
     [{ topic: "a", id: "a\nb" }, 400],
     [{ topic: "a", type: "a\rb" }, 400],
     [{ topic: "a", type: "mercure" }, 400],

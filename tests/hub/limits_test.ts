@@ -1,6 +1,6 @@
 import { deepEqual, equal, ok } from "node:assert/strict";
 import { until } from "../support/until.ts";
-import { bearer, FORM, hubTest, NODE_FRONTS } from "./harness.ts";
+import { bearer, FORM, hubTest, KEY, NODE_FRONTS } from "./harness.ts";
 
 hubTest("a body at the limit passes, and one byte more gets 413", {}, async (site) => {
   const stream = await site.subscribe("match=a");
@@ -68,6 +68,16 @@ const capped = {
   subscriptionLimits: { total: 6, perToken: 1, perClient: 2 },
   trustedProxies: ["127.0.0.1"],
 };
+
+hubTest("two issuers' subjects are capped apart", {
+  subscriptionLimits: { perToken: 1 },
+  issuers: ["a", "b"].map((id) => ({ id, subscriber: { key: KEY } })),
+}, async (site) => {
+  for (const [iss, status] of [["a", 200], ["b", 200], ["a", 429]]) {
+    const token = await site.token({ iss, sub: "1" });
+    equal((await site.subscribe("match=a", bearer(token))).status, status);
+  }
+});
 
 hubTest("open streams are capped by node, token and client", capped, async (site) => {
   const open = (address, token) =>

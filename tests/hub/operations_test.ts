@@ -2,15 +2,16 @@ import { deepEqual, equal, match, ok } from "node:assert/strict";
 import { RedisTransport } from "@respire/respire/transport";
 import { startProxy } from "../support/fault_proxy.ts";
 import { freePort } from "../support/ports.ts";
-import { which } from "../support/programs.ts";
 import { startRedis } from "../support/redis_server.ts";
 import { until } from "../support/until.ts";
+import { startNginx } from "./_nginx.ts";
 import {
   bearer,
   follow,
   FORM,
   hubTest,
   NODE_FRONTS,
+  parseEvents,
   PATH,
   startHub,
   tlsOptions,
@@ -53,6 +54,63 @@ hubTest("a draining hub turns clients away so that they retry", {}, async (site)
   deepEqual(site.hub.health(), { ready: false, draining: true, lag: 0, subscribers: 0 });
   equal((await site.request("/healthz")).status, 503);
   await isToldToRetry(site);
+});
+
+/** The ID that a client with `recover` and no cursor is given when it is told to retry. */
+async function retryId(site, target = "?match=a&recover=1", init = {}) {
+  const [{ id, retry }] = parseEvents((await site.request(target, init)).body);
+  ok(retry >= 1000);
+  return id;
+}
+
+hubTest("a client that is told to retry resumes from that moment", {
+  subscriptions: true,
+}, async (site) => {
+  await site.hub.close();
+  const query = (body) => ({ method: "QUERY", headers: { "Content-Type": FORM }, body });
+  const id = await retryId(site);
+  equal(await retryId(site, "", query("match=a&recover=1")), id);
+  equal(await retryId(site, "", query("match=a&recover=1&last_event_id=x")), undefined);
+  equal(await retryId(site, "?match=a"), undefined);
+  await site.transport.dispatch({ topics: ["a"], data: "meanwhile" });
+
+  await using other = await startHub(site.front, { transport: site.transport });
+  // It may read subscription events, and there are none.
+  const headers = { "Last-Event-ID": id, ...bearer(await other.token({ subscribe: ["*"] })) };
+  deepEqual(await (await other.subscribe("match=*&recover=1", headers)).data(1), ["meanwhile"]);
+});
+
+hubTest("a client that the store's absence turns away meets a gap", {}, async (site) => {
+  await site.transport.close();
+  equal(await retryId(site), "#unknown");
+  await using other = await startHub(site.front);
+  const stream = await other.subscribe("match=a&recover=1", { "Last-Event-ID": "#unknown" });
+  deepEqual(await stream.data(1), ['{"type":"gap"}']);
+});
+
+hubTest("a client that waits for a key set is given a checkpoint", () => ({
+  issuers: [{ id: "a", subscriber: { jwksUrl: `http://127.0.0.1:${freePort()}/` } }],
+}), async (site) => {
+  const part = (json) => new TextEncoder().encode(json).toBase64({ alphabet: "base64url" });
+  const token = ['{"alg":"ES256","typ":"at+jwt"}', '{"iss":"a"}', "sig"].map(part).join(".");
+  const headers = bearer(token.replaceAll("=", ""));
+  match(await retryId(site, undefined, { headers }), /^#\w+:/);
+  deepEqual(site.reasons(), ["keys_unavailable"]);
+});
+
+hubTest("a draining hub publishes until its streams have ended", {
+  drainTimeout: 2 ** 31 - 1,
+}, async (site) => {
+  const stream = await site.subscribe("match=a");
+  const closed = site.hub.close();
+  await site.hub.publish({ topics: ["a"], data: "own" });
+  const { status, headers } = await site.post("topic=a&data=posted");
+  equal(status, 200);
+  if (site.front === "node:http") equal(headers.get("connection"), "close");
+  deepEqual(await stream.data(2), ["own", "posted"]);
+  await stream.close();
+  await closed;
+  equal((await site.post("topic=a")).status, 503);
 });
 
 hubTest("close finishes a publish that has begun", () => {
@@ -143,32 +201,14 @@ for (const front of ["fetch", ...NODE_FRONTS]) {
 }
 
 hubTest("one tiny event passes nginx's defaults at once", {}, async (site) => {
-  const dir = await Deno.makeTempDir({ prefix: "respire-nginx-" });
-  const port = freePort();
-  const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-    .map((name) => `${name}_temp_path ${dir}/${name};`).join(" ");
-  await Deno.writeTextFile(
-    `${dir}/nginx.conf`,
-    `daemon off; master_process off; pid ${dir}/pid; error_log stderr; events {}
-    http { access_log off; gzip on; ${temporary}
-      server { listen 127.0.0.1:${port}; location / { proxy_pass ${
-      new URL(site.url).origin
-    }; } } }`,
-  );
-  const args = ["-p", dir, "-c", `${dir}/nginx.conf`];
-  const nginx = new Deno.Command(which("nginx") ?? "nginx", { args, stderr: "null" }).spawn();
-  try {
-    const url = `http://127.0.0.1:${port}${PATH}?match=a`;
-    const headers = { "Accept-Encoding": "gzip" };
-    const proxied = follow(await until(() => site.fetch(url, { headers }).catch(() => {})));
-    const unproxied = await site.subscribe("match=a", headers);
-    await site.publish("topic=a&data=x");
-    // No heartbeat is due, so nothing else could push it out of a buffer.
-    for (const stream of [proxied, unproxied]) deepEqual(await stream.data(1), ["x"]);
-    await proxied.close();
-  } finally {
-    nginx.kill("SIGKILL");
-    await nginx.status;
-    await Deno.remove(dir, { recursive: true });
-  }
+  const { origin } = new URL(site.url);
+  await using nginx = await startNginx(`events {}
+    http { access_log off; gzip on; server { listen 3000; location / { proxy_pass ${origin}; } } }`);
+  const headers = { "Accept-Encoding": "gzip" };
+  const proxied = follow(await site.fetch(`${nginx.origin}${PATH}?match=a`, { headers }));
+  const unproxied = await site.subscribe("match=a", headers);
+  await site.publish("topic=a&data=x");
+  // No heartbeat is due, so nothing else could push it out of a buffer.
+  for (const stream of [proxied, unproxied]) deepEqual(await stream.data(1), ["x"]);
+  await proxied.close();
 });

@@ -1,6 +1,6 @@
 import { deepEqual, equal, match, notEqual } from "node:assert/strict";
 import * as fc from "fast-check";
-import { bearer, FORM, hubTest, PATH } from "./harness.ts";
+import { bearer, FORM, hubTest, legacyToken, PATH } from "./harness.ts";
 
 hubTest("a publish is answered with its ID, as plain text", {}, async (site) => {
   const { status, headers, body } = await site.post({ topic: "a", id: "", unknown: "ignored" });
@@ -29,11 +29,21 @@ hubTest("no data, id or type forges a field", { compatibility: 8 }, async (site)
   const expected = [];
   for (const { data, id, type } of await fc.sample(update, { seed: 7, numRuns: 100 })) {
     const { status, body } = await site.post({ topic: "a", data, id, type });
-    equal(status, /[\r\n\0]/.test(id + type) ? 400 : 200);
+    equal(status, /[\r\n\0]/.test(id + type) || id !== id.trim() ? 400 : 200);
     if (status !== 200) continue;
     expected.push({ ...type && { event: type }, id: body, data: data.replace(/\r\n?/g, "\n") });
   }
   deepEqual(await stream.events(expected.length), expected);
+});
+
+hubTest("an ID that a header would mangle is refused", { compatibility: 8 }, async (site) => {
+  for (const headers of [undefined, bearer(await legacyToken({ publish: ["*"] }))]) {
+    for (const id of ["a ", " a", " ", "a\t", "\ta", "a\x01b", "a\x7fb"]) {
+      equal((await site.post({ topic: "a", id }, headers)).status, 400, JSON.stringify(id));
+    }
+  }
+  for (const id of ["a b", "next"]) await site.publish({ topic: "a", id, data: id });
+  deepEqual(await (await site.subscribe("match=a", { "Last-Event-ID": "a b" })).data(1), ["next"]);
 });
 
 hubTest("a bad update gets 400, and nothing is delivered", {}, async (site) => {

@@ -137,6 +137,12 @@ Deno.test("bad issuers and versions are refused at once", () => {
   throws(() => verifierOf({ issuers: [{ ...issuer, id: "" }] }), /iss claim/);
   throws(() => verifierOf({ issuers: [{ id: "a" }] }), /neither/);
   throws(() => verifierOf({ compatibility: 6 }), /7 or 8/);
+  for (const role of ["publisher", "subscriber"]) {
+    throws(
+      () => verifierOf({ [role]: { key: "k" } }),
+      /move it into issuers, or set compatibility/,
+    );
+  }
 });
 
 /** An issuer's server, whose answer a test can change. */
@@ -190,6 +196,23 @@ Deno.test("a key set serves for an hour while its server is down", async () => {
   await accept(verifier, token);
   clock.advance(31 * 60_000);
   await refused(verifier, token, "keys_unavailable", /^(?!.*hunter2).*\/jwks cannot be read/);
+});
+
+Deno.test("a key set's held keys serve while its server hangs", async () => {
+  using clock = fakeClock();
+  await using server = keyServer(ed.jwk);
+  const verifier = trusting({ jwksUrl: server.jwksUrl });
+  const token = await mint(ed.privateKey, "EdDSA");
+  await accept(verifier, token);
+  const next = keyPair("ed25519");
+  const answer = Promise.withResolvers();
+  server.answer = () => answer.promise;
+  clock.advance(6 * 60_000);
+  await accept(verifier, token);
+  // That read is still under way, and its answer counts.
+  answer.resolve(Response.json({ keys: [next.jwk] }));
+  await accept(verifier, mint(next.privateKey, "EdDSA"));
+  equal(server.reads, 2);
 });
 
 Deno.test("a key set that cannot be read says why, and is tried again later", async () => {

@@ -17,7 +17,7 @@ import {
 } from "./_tokens.ts";
 
 const strict = verifierOf(STRICT);
-const legacy = verifierOf({ subscriber: { key: SECRET } });
+const legacy = verifierOf({ compatibility: 8, subscriber: { key: SECRET } });
 const accept = (verifier, token) => verifier.verify(token, "subscriber", HUB);
 const detail = (changes) => ({
   type: DETAIL,
@@ -223,7 +223,7 @@ Deno.test("compatibility drops the typ, iss and aud checks, and keeps those of d
 Deno.test("no issuer's key verifies another's tokens", async () => {
   const issuers = [...STRICT.issuers, { id: "b", subscriber: { key: "b's" } }];
   const compatible = verifierOf({ issuers, compatibility: 8 });
-  const withTopLevel = verifierOf({ issuers, subscriber: { key: "top" } });
+  const withTopLevel = verifierOf({ issuers, compatibility: 8, subscriber: { key: "top" } });
   for (const verifier of [verifierOf({ issuers }), compatible, withTopLevel]) {
     ok(await accept(verifier, sign(claimsOf({ iss: "b" }), {}, "b's")));
     for (const key of [SECRET, "top"]) {
