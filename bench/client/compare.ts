@@ -69,6 +69,8 @@ async function race(role: Role, contenders: Contender[], rounds: number): Promis
   const results = finals.map(({ contender: { client, name, settings }, load }): Result => {
     return { client, name, settings, workload: load.name, perSecond: [], perCpuSecond: [] };
   });
+  // With one publish in flight, V8 is still compiling after the heats.
+  for (const { run } of finals) await run();
   for (let round = 1; round <= rounds; round++) {
     console.error(`Round ${round} of ${rounds}`);
     for (const [i, { run }] of finals.entries()) {
@@ -119,7 +121,7 @@ function printRatios(role: Role, ratios: ReturnType<typeof compare>): void {
 
 const { values } = parseArgs({
   options: {
-    rounds: { type: "string", default: "5" },
+    rounds: { type: "string", default: "9" },
     only: { type: "string" },
     json: { type: "string" },
   },

@@ -17,7 +17,7 @@ export interface Workload {
 }
 
 const MESSAGES = 200_000;
-const PUBLISH_MS = 300;
+const PUBLISH_MS = 200;
 
 /** Publishes as fast as Redis reads. The bytes are made first, so this takes almost no CPU. */
 async function flood(port: number, commands: Uint8Array): Promise<void> {
