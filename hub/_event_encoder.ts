@@ -7,6 +7,12 @@ export function encodeText(text: string): Uint8Array {
   return encoder.encode(text);
 }
 
+interface Batch {
+  readonly updates: readonly Update[];
+  readonly trailer: string;
+  readonly bytes: Uint8Array;
+}
+
 /**
  * Turns updates into server-sent events. Until `clear`, each update is encoded once, and
  * subscribers who take the same updates get the same buffer.
@@ -14,14 +20,19 @@ export function encodeText(text: string): Uint8Array {
 export class EventEncoder {
   readonly #events = new Map<Update, Uint8Array>();
   /** The latest batch that began with each update. */
-  readonly #batches = new Map<Update, { updates: readonly Update[]; bytes: Uint8Array }>();
+  readonly #batches = new Map<Update, Batch>();
+  /** The same with a trailer, apart so that the two kinds do not push each other out. */
+  readonly #trailed = new Map<Update, Batch>();
 
-  encode(updates: readonly Update[]): Uint8Array {
+  /** `trailer` is text to follow the events. */
+  encode(updates: readonly Update[], trailer: string): Uint8Array {
     const first = updates[0];
-    if (updates.length === 1) return this.#event(first);
-    const known = this.#batches.get(first);
-    if (known && areSame(known.updates, updates)) return known.bytes;
+    if (updates.length === 1 && !trailer) return this.#event(first);
+    const batches = trailer ? this.#trailed : this.#batches;
+    const known = batches.get(first);
+    if (known?.trailer === trailer && areSame(known.updates, updates)) return known.bytes;
     const events = updates.map((update) => this.#event(update));
+    if (trailer) events.push(encodeText(trailer));
     // Not from Buffer's pool, where a few bytes in a slow subscriber's queue would pin a whole slab.
     const bytes = Buffer.allocUnsafeSlow(events.reduce((sum, event) => sum + event.length, 0));
     let offset = 0;
@@ -29,13 +40,14 @@ export class EventEncoder {
       bytes.set(event, offset);
       offset += event.length;
     }
-    this.#batches.set(first, { updates, bytes });
+    batches.set(first, { updates, trailer, bytes });
     return bytes;
   }
 
   clear(): void {
     this.#events.clear();
     if (this.#batches.size > 0) this.#batches.clear();
+    if (this.#trailed.size > 0) this.#trailed.clear();
   }
 
   #event(update: Update): Uint8Array {

@@ -166,6 +166,13 @@ function frame(bytes: Uint8Array): Uint8Array {
   return lastFramed = framed;
 }
 
+/** Node keeps both sets of headers for as long as the stream lasts: 2 KB a subscriber. */
+function forgetHeaders(response: ServerResponse): void {
+  Object.assign(response.req, { headers: {}, rawHeaders: [] });
+  // It only asks whether this is empty.
+  Object.assign(response, { _header: "sent" });
+}
+
 class Http1Sink implements Sink {
   readonly #response: ServerResponse;
   readonly #socket: Socket;
@@ -196,6 +203,7 @@ class Http1Sink implements Sink {
     } else {
       this.#response.write(bytes, sent);
       this.#direct = this.#response.socket !== null;
+      if (this.#direct) forgetHeaders(this.#response);
     }
   }
 

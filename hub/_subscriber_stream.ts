@@ -100,7 +100,9 @@ export class SubscriberStream implements Source {
     const gap = items.length > 0 && items[items.length - 1].kind === "gap" && items.pop() as Gap;
     if (items.length > 0) {
       this.#beginning = undefined;
-      this.#sink.write(encoder.encode(items as Update[]), sent);
+      // An event's own ID has no epoch, and may be stored again after a failover, so a checkpoint
+      // follows. After a gap it would lie past the gap, whose event carries it instead.
+      this.#sink.write(encoder.encode(items as Update[], gap ? "" : this.#checkpoint()), sent);
     }
     if (gap) this.#signal(gap);
     return items.length > 0;

@@ -23,6 +23,7 @@ const CADDYFILE = `localhost {
   mercure {
     transport redis {
       url {$REDIS_URL}
+      size 1000000
       history_limit 1000000
       check_interval 250ms
     }
@@ -102,6 +103,7 @@ async function startSubscriber({ topic, user, anyHub, signal }) {
 async function publish(update, { anyHub, headers, signal }) {
   const body = new URLSearchParams({ topic: update.topic, data: update.key });
   if (update.audience) body.append("topic", update.audience), body.set("private", "on");
+  if (update.publisher % 2 === 1) body.set("id", `own-${update.key}`);
   update.sentAt = performance.now();
   for (update.tries = 1; !signal.aborted; update.tries++) {
     const init = { method: "POST", headers: { ...headers, "Idempotency-Key": update.key }, body };

@@ -188,6 +188,21 @@ Deno.test("hubs show a Redis that restarted empty, on either wire", async () => 
   equal((await fleet.subscribe(b, { cursor: id })).resumedFrom, "earliest");
 });
 
+Deno.test("a retry that stores a lost ID again hides no loss from a client that recovers", async () => {
+  await using fleet = await startFleet();
+  const [a, b] = fleet.hubs;
+  const first = await fleet.subscribe(a, { query: "&recover=1" });
+  await fleet.publish(b, { id: "X", data: "x" });
+  await first.events(1);
+  await first.close();
+  await cli(fleet.redis, "FLUSHALL");
+  await fleet.publish(b, { data: "between" });
+  await fleet.publish(b, { id: "X", data: "x" });
+  const cursor = parseEvents(first.text).at(-1).id;
+  const second = await fleet.subscribe(b, { query: "&recover=1", cursor });
+  deepStrictEqual(await second.data(3), ['{"type":"gap"}', "between", "x"]);
+});
+
 Deno.test("a client with no event yet loses nothing when its hub is killed", async () => {
   await using fleet = await startFleet();
   const [a, b] = fleet.hubs;

@@ -84,11 +84,15 @@ hubTest(
 hubTest("recover: a planned close ends with a checkpoint", { recover: true }, async (site) => {
   const stream = await site.subscribe("match=a");
   await publishAll(site, ["1"]);
+  using then = await site.transport.subscribe({ matchers: [] });
+  const afterEvent = { id: then.checkpoint };
   await publishAll(site, ["2"], "other");
   await site.hub.close();
   ok(await stream.ended);
   using now = await site.transport.subscribe({ matchers: [] });
-  deepEqual(parseEvents(stream.text).slice(1), [{ id: "1", data: "1" }, { id: now.checkpoint }]);
+  deepEqual(parseEvents(stream.text).slice(1), [{ id: "1", data: "1" }, afterEvent, {
+    id: now.checkpoint,
+  }]);
 });
 
 hubTest("recover=1: a gap is an event, and is not repeated after it", {}, async (site) => {
@@ -130,6 +134,6 @@ hubTest("recover=1: a stream goes on after a gap", shortHistory, async (site) =>
   await overrun(site);
   await until(() => stream.text.includes(GAP));
   await publishAll(site, ["live"]);
-  await until(() => stream.text.endsWith("data: live\n\n"));
+  await until(() => stream.text.includes("data: live\n\n"));
   deepEqual((await stream.data(1)).filter((data) => data !== "flood"), [GAP, "live"]);
 });
