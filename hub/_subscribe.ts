@@ -1,4 +1,4 @@
-import { type Matcher, type Subscription, TransportError } from "../transport/mod.ts";
+import { type Subscription, TransportError } from "../transport/mod.ts";
 import type { Context } from "./_context.ts";
 import type { Exchange, Reply } from "./_exchange.ts";
 import { firstValue, type Form, FORM_TYPE, mediaType, parseForm, readForm } from "./_form.ts";
@@ -55,8 +55,8 @@ export async function subscribe(hub: Context, exchange: Exchange, site: Site): P
     let subscription: Subscription;
     try {
       subscription = await hub.transport.subscribe({
-        matchers: forTransport(await hub.patterns.compile(patterns, site.base)),
-        grants: client && forTransport(client.access.subscribe),
+        matchers: await hub.patterns.compile(patterns, site.base),
+        grants: client?.access.subscribe,
         cursor: cursor || undefined,
         presence: hub.settings.subscriptions && !isHead
           ? toPresence(hub.settings.path, patterns, client?.access)
@@ -108,13 +108,6 @@ async function presentCheckpoint({ transport }: Context): Promise<string> {
     if (error instanceof TransportError) return UNKNOWN;
     throw error;
   }
-}
-
-/** A template without variables compiles to no test, which a transport takes only as `exact`. */
-function forTransport(matchers: readonly Matcher[]): Matcher[] {
-  return matchers.map((matcher) =>
-    matcher.test || matcher.type === "exact" ? matcher : { type: "exact", pattern: matcher.pattern }
-  );
 }
 
 /** `EventSource` gives up for good on any status but 200, and retries a stream that ends. */

@@ -23,9 +23,8 @@ const runs = new Map<string, Run>();
  * can expand to.
  */
 export function compileUriTemplate(pattern: string): Compiled {
-  const type = "uritemplate";
   const pieces = parse(pattern);
-  if (!pieces) return { type, pattern };
+  if (!pieces) return { type: "exact", pattern };
 
   // Expanding percent-encodes a literal `é`, but publishers of IRIs leave it as it is.
   const encoded = pieces.map((piece) =>
@@ -36,7 +35,7 @@ export function compileUriTemplate(pattern: string): Compiled {
     return compilePieces([prefix, ...rest]);
   });
   return {
-    type,
+    type: "uritemplate",
     pattern,
     prefix: pattern.slice(0, pattern.search(/[^ -~]|\{/)),
     test: (topic) => topic === pattern || forms.some(({ test }) => test(topic)),

@@ -35,7 +35,7 @@ export interface PatternOptions {
   maxPatternLength?: number;
 }
 
-/** Compiles patterns into matchers that keep their `type` and `pattern`. One serves a whole hub. */
+/** Compiles patterns into matchers. A 0.x selector that is no template comes out as `exact`. */
 export class PatternCompiler {
   readonly #maxPatternLength: number;
   readonly #cache: BoundedCache<Compiled>;
@@ -100,7 +100,7 @@ export class PatternCompiler {
     }
     if (type === "exact" || pattern === "*") return { type, pattern };
     if (type === "uritemplate") {
-      if (!pattern.includes("{")) return { type, pattern };
+      if (!pattern.includes("{")) return { type: "exact", pattern };
       return this.#cached("", pattern, compileUriTemplate);
     }
     const base = this.#bases.get(href) ?? this.#bases.set(href, createUrlBase(href));

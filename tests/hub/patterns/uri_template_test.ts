@@ -107,7 +107,7 @@ Deno.test("a broken URI template, or one with no expression, is an exact topic",
       '{"a":1}',
     ]
   ) {
-    deepStrictEqual(compile(pattern), { type: "uritemplate", pattern });
+    deepStrictEqual(compile(pattern), { type: "exact", pattern });
   }
 });
 

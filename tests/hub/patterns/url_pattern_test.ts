@@ -59,7 +59,7 @@ const CASES = [
 ];
 
 for (const [pattern, selected, others] of CASES) {
-  Deno.test(`the URL pattern ${pattern} selects what the standard says`, async () => {
+  Deno.test(`the URL pattern ${pattern} selects what the standard says`, () => {
     const matcher = compile(pattern);
     const native = new URLPattern(pattern, BASE);
     for (const topic of [...selected, ...others]) {
