@@ -1,5 +1,5 @@
 // Respire beside other hubs, on four workloads.
-import { median, printTable } from "./report.ts";
+import { median, printTable } from "../support/figures.ts";
 import { BURST, type Figures, IDLE, loadWarm, PACED, SPREAD, type Target } from "./sseload.ts";
 
 /** Starts each hub, by its name. Respire comes first. */
@@ -43,9 +43,9 @@ export async function compare(contenders: Contenders, rounds: number, only: stri
       }
     }
   }
-  printTable(
+  printTable([
     ["", ...names, "Respire / best other"],
-    rows.map(({ workload, unit, read, lowerIsBetter }) => {
+    ...rows.map(({ workload, unit, read, lowerIsBetter }) => {
       const [ours, ...others] = names.map((name) =>
         median(
           runs.filter((run) => run.name === name && run.workload === workload)
@@ -55,5 +55,5 @@ export async function compare(contenders: Contenders, rounds: number, only: stri
       const best = (lowerIsBetter ? Math.min : Math.max)(...others);
       return [`${workload}: ${unit}`, ours, ...others, ours / best];
     }),
-  );
+  ]);
 }

@@ -5,7 +5,7 @@ import { RedisTransport } from "@respire/respire/transport";
 import { cli } from "../../tests/support/redis_cli.ts";
 import { startRedis } from "../../tests/support/redis_server.ts";
 import { until } from "../../tests/support/until.ts";
-import { median, printTable } from "./report.ts";
+import { median, printTable } from "../support/figures.ts";
 import { BURST, load, PACED, SPREAD, type Workload } from "./sseload.ts";
 import { flagsFor, startNode, TOKEN } from "./targets.ts";
 
@@ -145,7 +145,7 @@ async function race(cases: Record<string, () => Promise<number>>, rounds: number
 }
 
 export async function growth(rounds: number): Promise<void> {
-  printTable(["", "CPU an update, µs", "Ratio"], await race(UPDATE_CASES, rounds));
+  printTable([["", "CPU an update, µs", "Ratio"], ...await race(UPDATE_CASES, rounds)]);
   const rows = [];
   for (
     const [name, workload] of Object.entries({ burst: BURST, paced: { ...PACED, updates: 60 } })
@@ -157,9 +157,10 @@ export async function growth(rounds: number): Promise<void> {
       }, rounds),
     );
   }
-  printTable(["", "CPU a delivery, µs", "Ratio"], rows);
+  printTable([["", "CPU a delivery, µs", "Ratio"], ...rows]);
   const [[inRedis, inNode], [usual, longest]] = [await limits(), await trimSteps()];
-  printTable(["", "Figure"], [
+  printTable([
+    ["", "Figure"],
     ["Redis's CPU an update in full batches, with trimming and one node, µs", inRedis],
     ["A node's CPU to hear an update that nobody wants, µs", inNode],
     ["A step of trimming 1,000,000 entries, median, ms", usual],

@@ -1,5 +1,5 @@
 // Holds many subscribers under load, and shows the hub's memory as the minutes pass.
-import { printTable } from "./report.ts";
+import { printTable } from "../support/figures.ts";
 import { load } from "./sseload.ts";
 import { startRespire } from "./targets.ts";
 
@@ -21,7 +21,7 @@ export async function soak(minutes: number): Promise<void> {
     updates: RATE * 60 * minutes,
     timeout: 120 * minutes + 60,
   }).finally(() => clearInterval(sampler));
-  printTable(["Minute", ...samples.map((_, i) => `${i + 1}`)], [["Resident MiB", ...samples]]);
+  printTable([["Minute", ...samples.map((_, i) => i + 1)], ["Resident MiB", ...samples]]);
   const { subscribers, delivered, dropped, p99_ms } = figures;
   console.log(
     `\n${subscribers} subscribers: ${delivered} deliveries, ${dropped} dropped, p99 ${p99_ms} ms`,

@@ -13,8 +13,15 @@ export function median(numbers: number[]): number {
 
 export const whole = (number: number): string => Math.round(number).toLocaleString("en");
 
-/** Prints Markdown. The first row is the heading. */
-export function printTable(rows: string[][]): void {
+const digits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+
+function show(cell: string | number): string {
+  return typeof cell === "string" ? cell : Number.isFinite(cell) ? digits.format(cell) : "n/a";
+}
+
+/** Prints Markdown. The first row is the heading, and numbers get three digits. */
+export function printTable(table: (string | number)[][]): void {
+  const rows = table.map((row) => row.map(show));
   const widths = rows[0].map((_, i) => Math.max(...rows.map((row) => row[i].length)));
   console.log();
   for (const row of rows.toSpliced(1, 0, widths.map((width) => "-".repeat(width)))) {
