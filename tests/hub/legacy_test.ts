@@ -63,6 +63,7 @@ hubTest("0.x: fewer characters are forbidden, and nothing can be forged", keys, 
   const cases = [
     [{ topic: "#room\u200b", id: "a\t\u200b", type: "a\x01b" }, 200],
     [{ topic: "a", id: "a\nb" }, 400],
+    [{ topic: "a", id: "a\x01" }, 400],
     [{ topic: "a", type: "a\rb" }, 400],
     [{ topic: "a", type: "mercure" }, 400],
     [{ topic: `/app${PATH}` }, 403],
@@ -70,6 +71,8 @@ hubTest("0.x: fewer characters are forbidden, and nothing can be forged", keys, 
     [{ topic: Array(1001).fill("a") }, 400],
   ];
   for (const [fields, status] of cases) equal((await site.post(fields, publisher)).status, status);
+  // Another writer of the stream may have stored such an ID.
+  await site.transport.dispatch({ topics: ["a"], id: "a\x01" });
   const stream = await site.subscribe({ topic: "a", lastEventID: "a\x01" });
   equal(stream.headers.get("last-event-id"), "a%01");
 });
