@@ -2,8 +2,8 @@ import { MatchBudget } from "./_match_budget.ts";
 import { Pacer } from "./_pacer.ts";
 import { type Mark, ORIGIN } from "./_position.ts";
 import { type Entry, type Page, Run } from "./_run.ts";
+import type { Selection } from "./_selection.ts";
 import { Found, SubscriptionIndex } from "./_subscription_index.ts";
-import type { Matcher } from "./matcher.ts";
 
 /** What the store held at one instant, which the feed has reached since. */
 export interface Extent {
@@ -24,10 +24,9 @@ export interface Archive {
 
 /** A subscription, as the feed sees it. */
 export interface Listener {
-  readonly matchers: readonly Matcher[];
-  readonly grants: readonly Matcher[];
+  readonly selection: Selection;
   /** Hands over a matching entry, perhaps several times in a row. */
-  offer(entry: Entry): void;
+  offer(entry: Entry, budget: MatchBudget): void;
   /** Leaves the listener at the feed's present mark, to read on from there by itself. */
   detach(): void;
   close(): void;
@@ -71,12 +70,12 @@ export class Feed implements Mark {
 
   add(listener: Listener): void {
     this.#listeners.add(listener);
-    this.#indexOf(listener).add(listener, listener.matchers);
+    this.#indexOf(listener).add(listener, listener.selection.matchers);
   }
 
   delete(listener: Listener): void {
     this.#listeners.delete(listener);
-    this.#indexOf(listener).delete(listener, listener.matchers);
+    this.#indexOf(listener).delete(listener, listener.selection.matchers);
   }
 
   /** Delivers the next entry that the store has. */
@@ -95,7 +94,9 @@ export class Feed implements Mark {
     for (const group of found.untested) for (const listener of group) listener.detach();
     this.position = entry.position;
     this.#keep(entry);
-    for (const group of found.selected) for (const listener of group) listener.offer(entry);
+    for (const group of found.selected) {
+      for (const listener of group) listener.offer(entry, this.#budget);
+    }
   }
 
   /** Moves to the start of another epoch, which may lie behind the feed's position. */
@@ -116,8 +117,8 @@ export class Feed implements Mark {
     for (const listener of this.#listeners) listener.close();
   }
 
-  #indexOf({ grants }: Listener): SubscriptionIndex<Listener> {
-    return grants.length > 0 ? this.#granted : this.#ungranted;
+  #indexOf({ selection }: Listener): SubscriptionIndex<Listener> {
+    return selection.grants.length > 0 ? this.#granted : this.#ungranted;
   }
 
   #keep(entry: Entry): void {

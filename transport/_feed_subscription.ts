@@ -1,8 +1,9 @@
 import type { Archive, Feed, Listener } from "./_feed.ts";
+import type { MatchBudget } from "./_match_budget.ts";
 import { formatCheckpoint, isAfter, type Mark } from "./_position.ts";
 import type { ReplayPlan } from "./_replay_plan.ts";
 import type { Entry, Page } from "./_run.ts";
-import { type Matcher, matches } from "./matcher.ts";
+import { Selection } from "./_selection.ts";
 import type { SubscribeOptions, Subscription } from "./transport.ts";
 import type { Gap, Update } from "./update.ts";
 
@@ -21,19 +22,14 @@ export interface SubscriptionSource {
   readonly onClose?: () => void;
 }
 
-function selects(matchers: readonly Matcher[], { topics }: Update): boolean {
-  return matchers.some((matcher) => topics.some((topic) => matches(matcher, topic)));
-}
-
 /**
  * A reader of the history with its own mark. While it is level with the feed, the feed hands it
  * entries. Otherwise it reads pages until it is level again, so the switch needs no held-back queue
  * and can neither skip nor repeat.
  */
 export class FeedSubscription implements Subscription, Listener {
-  readonly matchers: readonly Matcher[];
+  readonly selection: Selection;
   readonly resumedFrom: string | undefined;
-  readonly grants: readonly Matcher[];
   readonly #source: SubscriptionSource;
   readonly #announcedUpTo: Mark | undefined;
   #state: "live" | "behind" | "reading" | "closed" = "behind";
@@ -50,9 +46,8 @@ export class FeedSubscription implements Subscription, Listener {
   #retry: ReturnType<typeof setTimeout> | undefined;
 
   constructor(source: SubscriptionSource, options: SubscribeOptions, plan: ReplayPlan) {
-    this.matchers = [...options.matchers];
+    this.selection = new Selection(options.matchers, options.grants);
     this.resumedFrom = plan.resumedFrom;
-    this.grants = [...options.grants ?? []];
     this.#source = source;
     this.#announcedUpTo = plan.announcedUpTo;
     source.feed.add(this);
@@ -103,19 +98,21 @@ export class FeedSubscription implements Subscription, Listener {
     }
   }
 
-  offer(entry: Entry): void {
+  offer(entry: Entry, budget: MatchBudget): void {
     if (this.#state !== "live") return;
     const { length } = this.#queue;
-    if ((length > 0 && this.#queue[length - 1] === entry) || !this.#mayRead(entry.update!)) return;
+    if (length > 0 && this.#queue[length - 1] === entry) return;
+    const allowed = this.selection.mayRead(entry.update!, budget);
+    if (allowed === undefined) this.detach(entry.prev);
+    if (!allowed) return;
     this.#enqueue(entry);
     this.#wake(true);
     if (length >= MAX_QUEUE_LENGTH || this.#queueSize > MAX_QUEUE_SIZE) this.detach();
   }
 
-  detach(): void {
+  detach(position: string = this.#source.feed.position): void {
     if (this.#state !== "live") return;
-    const { epoch, position } = this.#source.feed;
-    this.#mark = { epoch, position };
+    this.#mark = { epoch: this.#source.feed.epoch, position };
     this.#state = "behind";
     if (this.#waiter) this.#read();
   }
@@ -144,10 +141,6 @@ export class FeedSubscription implements Subscription, Listener {
     this.#waiter = undefined;
   }
 
-  #mayRead(update: Update): boolean {
-    return !update.private || selects(this.grants, update);
-  }
-
   #enqueue(entry: Entry): void {
     this.#queue.push(entry);
     this.#queueSize += entry.size;
@@ -170,6 +163,7 @@ export class FeedSubscription implements Subscription, Listener {
   }
 
   #signalGap(reason: Gap["reason"], next: Mark): void {
+    this.selection.forget();
     const known = this.#announcedUpTo;
     const announced = known?.epoch === this.#source.feed.epoch &&
       !isAfter(next.position, known.position);
@@ -223,13 +217,15 @@ export class FeedSubscription implements Subscription, Listener {
         this.#signalGap(reason, { epoch: entryEpoch, position: entry.prev });
         break;
       }
-      if (archived && this.#archiveReads++ >= feed.historyLimit) {
+      if (archived && this.#archiveReads >= feed.historyLimit) {
         this.#signalGap("history_limit", tailStart);
         break;
       }
+      const selected = entry.update ? this.selection.selects(entry.update, feed.pacer) : false;
+      if (selected === undefined) break;
+      if (selected) this.#enqueue(entry);
+      if (archived) this.#archiveReads++;
       position = entry.position;
-      const { update } = entry;
-      if (update && this.#mayRead(update) && selects(this.matchers, update)) this.#enqueue(entry);
       if (this.#queueSize > REPLAY_BATCH_SIZE || hasCrossed() || feed.pacer.spent) break;
     }
     if (this.#gap) this.#mark = { epoch, position };

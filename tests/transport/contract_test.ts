@@ -334,3 +334,33 @@ contract(
     ok(turns.every((count) => count <= 4), String(turns));
   },
 );
+
+contract("pauses between the topics of one update, for matchers and grants", async (transport) => {
+  let testsThisTurn = 0;
+  const turns = [];
+  const costly = (wanted) => ({
+    type: "costly",
+    pattern: wanted,
+    test(topic) {
+      if (testsThisTurn++ === 0) setImmediate(() => (turns.push(testsThisTurn), testsThisTurn = 0));
+      for (const end = performance.now() + 6; performance.now() < end;);
+      return topic === wanted;
+    },
+  });
+  const all = { type: "exact", pattern: "*" };
+  const cases = [
+    [{ matchers: [costly("last")] }, ["open"]],
+    [{ matchers: [all], grants: [costly("last")] }, ["open", "secret"]],
+    [{ matchers: [all], grants: [costly("other")] }, ["open"]],
+    [{ matchers: [costly("e1")], grants: [costly("last")] }, ["open", "secret"]],
+  ];
+  const readers = await Promise.all(cases.map(([options]) => watch(transport, options)));
+  const topics = [...ids(12), "last"];
+  await publish(transport, ["open"], { topics });
+  await publish(transport, ["secret"], { topics, private: true });
+  await publish(transport, ["end"], { topics: ["e1", "last"] });
+  for (const [i, [, expected]] of cases.entries()) {
+    deepStrictEqual(await readers[i].through("end"), [...expected, "end"]);
+  }
+  ok(turns.every((count) => count <= 4), String(turns));
+});
