@@ -75,7 +75,7 @@ async function startSubscriber({ topic, user, anyHub, signal }) {
     subscriber.drop = () => dropped.abort();
     const response = await fetch(`${anyHub().url}?match=${topic}&recover=1`, {
       headers: { ...grants, ...cursor && { "Last-Event-ID": cursor } },
-      signal: AbortSignal.any([signal, dropped.signal]),
+      signal: dropped.signal,
     });
     if (response.status !== 200) subscriber.refusal = response.status;
     subscriber.connects++;
@@ -89,6 +89,7 @@ async function startSubscriber({ topic, user, anyHub, signal }) {
     }
   }
 
+  signal.addEventListener("abort", () => subscriber.drop());
   subscriber.done = (async () => {
     while (!signal.aborted && !subscriber.refusal) {
       await connect().catch(() => {});
@@ -107,7 +108,10 @@ async function publish(update, { anyHub, headers, signal }) {
   update.sentAt = performance.now();
   for (update.tries = 1; !signal.aborted; update.tries++) {
     const init = { method: "POST", headers: { ...headers, "Idempotency-Key": update.key }, body };
-    const [status, text] = await fetch(anyHub().url, init)
+    const [status, text] = await fetch(anyHub().url, {
+      ...init,
+      signal: AbortSignal.timeout(10_000),
+    })
       .then(async (response) => [response.status, await response.text()])
       .catch(() => [503]);
     if (status === 200) return update.id = text;
@@ -132,6 +136,9 @@ function schedule(count, random) {
 /** Runs the fleet through the faults, and gives the history for `check`. */
 export async function runChaos({ seed, updates: total, faults, onFault = () => {} }) {
   await using stack = new AsyncDisposableStack();
+  const running = [];
+  // Runs last, when the hubs are gone, so that no client can be left waiting for one.
+  stack.defer(() => Promise.allSettled(running));
   const redis = stack.use(await startRedis());
   const nodes = [];
   for (let i = 0; i < 3; i++) {
@@ -142,8 +149,7 @@ export async function runChaos({ seed, updates: total, faults, onFault = () => {
   const balancer = seeded(seed + 1);
   const stop = new AbortController();
   const clients = { anyHub: () => nodes[balancer(nodes.length)].hub, signal: stop.signal };
-  const running = [];
-  stack.defer(() => (stop.abort(), Promise.allSettled(running)));
+  stack.defer(() => stop.abort());
 
   const subscribers = [];
   for (const topic of TOPICS) {
