@@ -1,8 +1,9 @@
 import { RespError, type RespValue } from "../resp/mod.ts";
 import { distinct, formatAddress, type TcpAddress } from "./_address.ts";
+import { sentinelHint } from "./_hints.ts";
 import type { Link } from "./_link.ts";
 import { failure, openLink, tryEach } from "./_open_link.ts";
-import { itemsOf, textOf } from "./_replies.ts";
+import { isUnknownCommand, itemsOf, textOf } from "./_replies.ts";
 import type { Settings } from "./_settings.ts";
 import { SLOT_COUNT } from "./_slot.ts";
 
@@ -38,6 +39,17 @@ export function parseRedirect(error: RespError, from: Link): Redirect | undefine
   return { slot: Number(match[2]), node, once: match[1] === "ASK" };
 }
 
+/** Throws if the reply to `CLUSTER SLOTS` shows that the URL is of the wrong kind. */
+async function checkIsNode(slots: RespValue, link: Link): Promise<void> {
+  if (!(slots instanceof RespError)) return;
+  const fix = "take cluster and addr out of the URL's query";
+  if (slots.message.includes("cluster support disabled")) {
+    throw failure("handshake_failed", link.name, `it is no Cluster node: ${fix}`, { cause: slots });
+  }
+  const hint = isUnknownCommand(slots) && sentinelHint(await link.attempt(["ROLE"]));
+  if (hint) throw failure("handshake_failed", link.name, `${hint}, in place of cluster=true`);
+}
+
 /** Knows which node serves each slot. */
 export class Cluster {
   readonly #settings: Settings;
@@ -66,7 +78,9 @@ export class Cluster {
   openAny(signal: AbortSignal): Promise<Link> {
     const open = (address: TcpAddress) =>
       openLink(address, this.#settings, signal, async (link) => {
-        this.#learn(await link.attempt(["CLUSTER", "SLOTS"]), link);
+        const slots = await link.attempt(["CLUSTER", "SLOTS"]);
+        await checkIsNode(slots, link);
+        this.#learn(slots, link);
       });
     return tryEach(this.#candidates, signal, open);
   }
@@ -87,9 +101,6 @@ export class Cluster {
   }
 
   #learn(reply: RespValue, from: Link): void {
-    if (reply instanceof RespError && reply.message.includes("cluster support disabled")) {
-      throw failure("handshake_failed", from.name, "it is no Cluster node", { cause: reply });
-    }
     // A slot that the reply leaves out goes to this node, which then redirects or says why not.
     // That covers an ACL that refuses the whole command.
     const asked = toNode("", (from.address as TcpAddress).port, from);

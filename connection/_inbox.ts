@@ -16,7 +16,7 @@ export class Inbox {
   #index = 0;
   #arrival: PromiseWithResolvers<void> | undefined;
   #locked = false;
-  #end: { error: Error | undefined } | undefined;
+  #end: { error?: Error; onReached?: () => void } | undefined;
 
   constructor(onTaken: () => void) {
     this.#onTaken = onTaken;
@@ -41,6 +41,12 @@ export class Inbox {
       this.#current = [];
       this.#index = this.bytes = 0;
     }
+    this.#wake();
+  }
+
+  /** Ends the reading after the messages that are here, and calls back when a reader gets there. */
+  finish(onReached: () => void): void {
+    this.#end ??= { onReached };
     this.#wake();
   }
 
@@ -79,6 +85,7 @@ export class Inbox {
       }
       if (!this.#end) return (this.#arrival ??= Promise.withResolvers()).promise.then(next);
       release();
+      this.#end.onReached?.();
       return this.#end.error ? Promise.reject(this.#end.error) : Promise.resolve(DONE);
     };
     return {

@@ -1,6 +1,7 @@
 import { type Input, readBulkHeader } from "../resp/_internal.ts";
 import type { Name, NameCache } from "./_name_cache.ts";
-import { Message, type MessageKind } from "./message.ts";
+import { ReceivedMessage } from "./_received_message.ts";
+import type { Message, MessageKind } from "./message.ts";
 
 /** All of a message's frame that comes before the payload: the same for each on one channel. */
 interface Head {
@@ -58,7 +59,9 @@ export class MessageReader {
       if (header < 0) break;
       const start = position + head.length + (header & 0xf);
       const payload = new Uint8Array(buffer, byteOffset + start, header >> 4);
-      messages.push(new Message(head.kind, head.channel, head.channelBytes, head.pattern, payload));
+      messages.push(
+        new ReceivedMessage(head.kind, head.channel, head.channelBytes, head.pattern, payload),
+      );
       position = start + (header >> 4) + 2;
     }
     input.position = position;

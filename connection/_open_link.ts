@@ -2,15 +2,34 @@ import { RespError, type RespValue } from "../resp/mod.ts";
 import { abortable, onAbort } from "./_abort.ts";
 import { type Address, formatAddress } from "./_address.ts";
 import { toError } from "./_callbacks.ts";
+import { MAY_LACK_TLS, MAY_NEED_TLS, sentinelHint } from "./_hints.ts";
 import { Link } from "./_link.ts";
+import { isUnknownCommand } from "./_replies.ts";
 import type { Settings } from "./_settings.ts";
 import { dialSocket } from "./_socket.ts";
 import { dialTlsSocket, isTlsFailure } from "./_tls_socket.ts";
 import { ConnectionError, type ConnectionErrorCode } from "./connection_error.ts";
-import type { Credentials } from "./connection_options.ts";
+import type { Credentials } from "./client_options.ts";
 
 /** Replies from a server that is up, and cannot serve yet. */
 const NOT_READY = /^(LOADING|BUSY|MASTERDOWN) |^ERR max number of clients/;
+
+/**
+ * Why `AUTH` was refused, in words of our own. The server's may quote the password, and blanking
+ * it out would give it away whenever it is also a word of the usual reply.
+ */
+const AUTH_REFUSALS: [RegExp, string][] = [
+  [
+    /^WRONGPASS|^ERR invalid password/,
+    "the user name or the password is wrong, or the user is off",
+  ],
+  [/without any password configured|no password is set/, "it has no password set"],
+  [/^ERR unknown command/, "it has no AUTH command"],
+  [/number of arguments/, "a user name needs Redis 6 or later"],
+];
+
+/** Runs on a new link before it is used. It throws a `ConnectionError` to refuse the link. */
+export type Prepare = (link: Link) => Promise<void>;
 
 /**
  * Dials one address, does the handshake, then runs `prepare`, all within the dial timeout.
@@ -20,24 +39,32 @@ export async function openLink(
   address: Address,
   settings: Settings,
   signal: AbortSignal,
-  prepare?: (link: Link) => Promise<void>,
+  prepare?: Prepare,
 ): Promise<Link> {
   signal.throwIfAborted();
   const name = formatAddress(address);
   const { dialTimeout, readTimeout, writeTimeout } = settings;
   const dial = new AbortController();
   const forget = onAbort(signal, () => dial.abort(signal.reason));
+  /** Set while the server has taken the connection and said nothing in our protocol. */
+  let hint = "";
   const timer = dialTimeout === 0 ? undefined : setTimeout(() => {
-    dial.abort(failure("timeout", name, `it was not ready within ${dialTimeout} ms`));
+    dial.abort(failure("timeout", name, `it was not ready within ${dialTimeout} ms${hint}`));
   }, dialTimeout);
 
   let link: Link | undefined;
   try {
     const credentials = await getCredentials(settings, name, dial.signal);
     const socket = settings.tls && "host" in address
-      ? await dialTlsSocket(address, settings, dial.signal)
+      ? await dialTlsSocket(address, settings, dial.signal, () => hint = ` (${MAY_LACK_TLS})`)
       : await dialSocket(address, dial.signal);
+    hint = !settings.tls && "host" in address ? ` (${MAY_NEED_TLS})` : "";
     const opened = link = new Link(socket, address, { readTimeout, writeTimeout });
+    link.intercept = () => {
+      hint = "";
+      opened.intercept = undefined;
+      return false;
+    };
     await abortable(
       handshake(opened, settings, credentials).then(() => prepare?.(opened)),
       dial.signal,
@@ -47,7 +74,9 @@ export async function openLink(
     await link?.close();
     dial.signal.throwIfAborted();
     if (!(error instanceof ConnectionError)) {
-      throw failure("dial_failed", name, toError(error).message, { cause: error });
+      const denial = describeDenial(error, name);
+      const reason = denial ?? toError(error).message + hint;
+      throw failure(denial ? "permission_denied" : "dial_failed", name, reason, { cause: error });
     }
     // The caller's command was never sent, whatever became of the handshake's.
     const cause = error.outcomeUnknown ? error.cause as ConnectionError : error;
@@ -55,7 +84,7 @@ export async function openLink(
     if (settings.tls && cause.code === "connection_lost" && isTlsFailure(cause.cause)) {
       throw failure("tls_failed", name, toError(cause.cause).message, { cause: cause.cause });
     }
-    throw cause;
+    throw link && hint ? new ConnectionError(cause.code, cause.message + hint, { cause }) : cause;
   } finally {
     clearTimeout(timer);
     forget();
@@ -70,6 +99,15 @@ export function failure(
   options?: ErrorOptions,
 ): ConnectionError {
   return new ConnectionError(code, `Cannot connect to ${name}: ${reason}`, options);
+}
+
+/** Names the missing flag, if it was Deno that refused the dial. */
+function describeDenial(error: unknown, name: string): string | undefined {
+  if (error instanceof Deno.errors.NotCapable) return error.message;
+  // This is all that `node:tls` says of a host name that may not be looked up.
+  const { code, syscall } = toError(error) as { code?: string; syscall?: string };
+  if (code !== "EPERM" || syscall !== "getaddrinfo") return undefined;
+  return `Requires net access to "${name}", run again with the --allow-net flag`;
 }
 
 async function getCredentials(
@@ -106,7 +144,13 @@ async function handshake(link: Link, settings: Settings, credentials?: Credentia
     throw failure("auth_failed", link.name, "it needs a password", { cause: ping });
   }
   if (select instanceof RespError) {
-    const reason = `it refused database ${database}: ${select.message}`;
+    let reason = `it refused database ${database}: ${select.message}`;
+    if (select.message.includes("cluster mode")) {
+      reason = "it is a Cluster node, which has database 0 only: take the database out of the " +
+        "URL, and add cluster=true to its query";
+    } else if (isUnknownCommand(select)) {
+      reason = sentinelHint(await link.attempt(["ROLE"])) ?? reason;
+    }
     throw failure("handshake_failed", link.name, reason, { cause: select });
   }
   if (hello !== null && !(hello instanceof RespError)) link.protocol = 3;
@@ -130,11 +174,9 @@ async function authenticate(link: Link, { username, password }: Credentials): Pr
   if (lacksUsers && username === "default") reply = await link.attempt(["AUTH", password]);
   if (!(checkReady(link, reply) instanceof RespError)) return;
 
-  // A server that lacks AUTH quotes the arguments back. So the reply is cut, and is no `cause`.
-  let said = (reply as RespError).message.replace(/,? with args.*/s, "");
-  if (password) said = said.replaceAll(password, "***");
-  if (lacksUsers && username !== "default") said = "a user name needs Redis 6 or later";
-  throw failure("auth_failed", link.name, `it refused the credentials: ${said}`);
+  const [, reason = "its reason is not shown, since it may quote them"] =
+    AUTH_REFUSALS.find(([pattern]) => pattern.test((reply as RespError).message)) ?? [];
+  throw failure("auth_failed", link.name, `it refused the credentials: ${reason}`);
 }
 
 /** Gives what `open` makes of the first address that works. Otherwise throws one error for all. */

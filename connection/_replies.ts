@@ -1,5 +1,5 @@
 import { decodeText } from "../resp/_internal.ts";
-import { RespMap, type RespValue } from "../resp/mod.ts";
+import { RespError, RespMap, type RespValue } from "../resp/mod.ts";
 
 /** The text of a string or an integer reply. Any other reply gives the empty string. */
 export function textOf(value: RespValue | undefined): string {
@@ -16,4 +16,9 @@ export function itemsOf(value: RespValue | undefined): RespValue[] {
 /** Whether a reply to `ROLE` is a replica's. A refusal says nothing either way. */
 export function isReplica(role: RespValue): boolean {
   return ["slave", "replica"].includes(textOf(itemsOf(role)[0]));
+}
+
+/** Whether a reply says that the server lacks the command. */
+export function isUnknownCommand(reply: RespValue): boolean {
+  return reply instanceof RespError && reply.message.startsWith("ERR unknown command");
 }

@@ -2,17 +2,16 @@ import { backoffDelay, sleep } from "./_backoff.ts";
 import type { Cluster, ClusterNode } from "./_cluster.ts";
 import { createDeployment, type Deployment } from "./_deployment.ts";
 import type { Link } from "./_link.ts";
-import { openLink } from "./_open_link.ts";
+import { openLink, type Prepare } from "./_open_link.ts";
 import type { Settings } from "./_settings.ts";
 import type { ConnectionError } from "./connection_error.ts";
 
 /** How a router tells its client what happens. None is called once it is closed. */
 export interface RouterEvents {
-  /** Checks a new link before it is used. It throws a `ConnectionError` to refuse it. */
-  vet?(link: Link): Promise<void>;
+  /** Checks a new link within the dial timeout. It is not called in a Cluster. */
+  vet?: Prepare;
   onOpen(link: Link): void;
-  /** Returns whether the link had done its job, which starts the backoff afresh. */
-  onLost(link: Link, cause: ConnectionError): boolean;
+  onLost(link: Link, cause: ConnectionError): void;
   /** `refused` means that trying again will not help until someone changes something. */
   onDialError(error: ConnectionError, refused: boolean): void;
   /** Whatever found no link earlier should ask again. */
@@ -23,8 +22,8 @@ type Route = { state: "dialing" } | { state: "ready"; link: Link } | { state: "w
 
 /** The route of everything but a Cluster's sharded channels. No address has this name. */
 const HOME = "";
-const REFUSALS = ["auth_failed", "tls_failed", "handshake_failed"];
-/** A link that is lost sooner than this, again and again, is not redialed at once. */
+const REFUSALS = ["permission_denied", "auth_failed", "tls_failed", "handshake_failed"];
+/** A link that is lost sooner than this counts as a failed dial, so the backoff goes on growing. */
 const STEADY_AGE = 1000;
 
 /**
@@ -39,7 +38,7 @@ export class Router {
   readonly #closing = new AbortController();
   readonly #routes = new Map<string, Route>();
   /** What each failing route has been through since it last worked. */
-  readonly #histories = new Map<string, { attempt: number; flapping: boolean; code?: string }>();
+  readonly #histories = new Map<string, { attempt: number; code?: string }>();
   readonly #tasks = new Set<Promise<void>>();
   /** The home route's link, kept apart because every publish asks for it. */
   #home: Link | undefined;
@@ -48,7 +47,7 @@ export class Router {
   constructor(settings: Settings, events: RouterEvents) {
     this.#settings = settings;
     this.#events = events;
-    this.#deployment = createDeployment(settings);
+    this.#deployment = createDeployment(settings, events.vet);
     this.cluster = this.#deployment.cluster;
     this.#spawn(async () => {
       // The client is still being constructed, and may yet be closed before any dial.
@@ -75,7 +74,8 @@ export class Router {
   /** Waits out a backoff, learns a Cluster's slots again, then calls back unless closed. */
   retryLater(attempt: number, retry: () => void): void {
     this.#spawn(async () => {
-      await this.#backOff(attempt, this.cluster !== undefined);
+      await sleep(backoffDelay(attempt, this.#settings.maxReconnectDelay), this.#closing.signal);
+      if (this.cluster) await this.#refresh();
       if (!this.#closing.signal.aborted) retry();
     });
   }
@@ -98,11 +98,12 @@ export class Router {
   async #serve(node: ClusterNode | undefined): Promise<void> {
     const { signal } = this.#closing;
     const key = node?.name ?? HOME;
-    const history = this.#histories.get(key) ?? { attempt: 0, flapping: false };
+    const history = this.#histories.get(key) ?? { attempt: 0 };
     this.#histories.set(key, history);
 
     this.#routes.set(key, { state: "dialing" });
-    const link = await this.#dial(node).catch((error: ConnectionError) => {
+    const dial = node ? openLink(node, this.#settings, signal) : this.#deployment.open(signal);
+    const link = await dial.catch((error: ConnectionError) => {
       if (signal.aborted) return;
       // A rotating token that has just expired deserves a second try before anyone gives up.
       const mayRotate = error.code === "auth_failed" && this.#settings.credentialsRotate;
@@ -121,47 +122,27 @@ export class Router {
       this.#events.onRoutes();
       const cause = await link.closed;
       if (signal.aborted) return;
-      const brief = performance.now() - opened < STEADY_AGE;
-      if (this.#events.onLost(link, cause) || !brief) {
-        history.attempt = brief && history.flapping ? 1 : 0;
-      }
-      history.flapping = brief;
+      if (performance.now() - opened >= STEADY_AGE) history.attempt = 0;
+      this.#events.onLost(link, cause);
     }
 
     this.#routes.set(key, { state: "waiting" });
     this.cluster?.distrust(link?.name ?? key);
-    await this.#backOff(history.attempt++, node !== undefined);
-    if (!node || signal.aborted) return;
+    const delay = backoffDelay(history.attempt++, this.#settings.maxReconnectDelay);
+    await (this.#deployment.wait?.(delay, signal) ?? sleep(delay, signal));
+    if (!node) return;
+    await this.#refresh();
+    if (signal.aborted) return;
     // The node may have lost its slots. It is dialed again only if something still asks for it.
     this.#routes.delete(key);
     this.#events.onRoutes();
     if (!this.#routes.has(key)) this.#histories.delete(key);
   }
 
-  async #dial(node: ClusterNode | undefined): Promise<Link> {
-    const { signal } = this.#closing;
-    const link =
-      await (node ? openLink(node, this.#settings, signal) : this.#deployment.open(signal));
-    const abandon = () => link.close();
-    signal.addEventListener("abort", abandon);
-    try {
-      if (!signal.aborted) await this.#events.vet?.(link);
-      return link;
-    } catch (error) {
-      await link.close();
-      throw link.cause!.code === "closed" ? error : link.cause;
-    } finally {
-      signal.removeEventListener("abort", abandon);
-    }
-  }
-
-  async #backOff(attempt: number, refresh: boolean): Promise<void> {
-    const { signal } = this.#closing;
-    await sleep(backoffDelay(attempt, this.#settings.maxReconnectDelay), signal);
-    if (!refresh) return;
-    // If no node answers, the old slots stay, and the dials that follow report the failure.
-    await (this.#refreshing ??= this.cluster!.openAny(signal)
+  /** If no node answers, the old slots stay, and the dials that follow report the failure. */
+  #refresh(): Promise<void> {
+    return this.#refreshing ??= this.cluster!.openAny(this.#closing.signal)
       .then((link) => link.close(), () => {})
-      .finally(() => this.#refreshing = undefined));
+      .finally(() => this.#refreshing = undefined);
   }
 }

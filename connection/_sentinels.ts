@@ -3,8 +3,8 @@ import { distinct, formatAddress, type TcpAddress } from "./_address.ts";
 import { onAbort } from "./_abort.ts";
 import { backoffDelay, sleep } from "./_backoff.ts";
 import type { Link } from "./_link.ts";
-import { failure, openLink, tryEach } from "./_open_link.ts";
-import { isReplica, itemsOf, textOf } from "./_replies.ts";
+import { failure, openLink, type Prepare, tryEach } from "./_open_link.ts";
+import { isReplica, isUnknownCommand, itemsOf, textOf } from "./_replies.ts";
 import type { Settings } from "./_settings.ts";
 import type { Topology } from "./_url.ts";
 import { ConnectionError } from "./connection_error.ts";
@@ -20,6 +20,9 @@ interface Watch {
 /** A failover goes unheard while no Sentinel is watched, so this is short and not an option. */
 const MAX_REWATCH_DELAY = 1000;
 const WATCH_KEEPALIVE = 5000;
+/** A wait that is shorter than this is not worth a connection to a Sentinel. */
+const SHORTEST_WATCHED_WAIT = 200;
+const MAX_TRIED = 16;
 
 /** Finds the master through Sentinels, and ends its link when they name another. */
 export class Sentinels {
@@ -29,8 +32,11 @@ export class Sentinels {
   readonly #seeds: TcpAddress[];
   /** The order to ask in: the last Sentinel that led to a master, the URL's, then their peers. */
   #candidates: TcpAddress[];
+  readonly #vet: Prepare | undefined;
+  /** The masters dialed since one last answered. Empty while no Sentinel names any. */
+  #tried: string[] = [];
 
-  constructor(settings: Settings, topology: Topology & { kind: "sentinel" }) {
+  constructor(settings: Settings, topology: Topology & { kind: "sentinel" }, vet?: Prepare) {
     const { credentials, masterName, seeds } = topology;
     this.#settings = settings;
     this.#sentinelSettings = {
@@ -39,23 +45,60 @@ export class Sentinels {
       database: 0,
       protocol: 2,
     };
+    this.#vet = vet;
     this.#masterName = masterName;
     this.#seeds = this.#candidates = seeds;
   }
 
   /** Opens a link to the master. */
   async open(signal: AbortSignal): Promise<Link> {
+    const tried = this.#tried;
+    this.#tried = [];
     const watch = await this.#watch(signal);
+    const name = formatAddress(watch.master);
+    this.#tried = [...tried.filter((other) => other !== name), name].slice(-MAX_TRIED);
+    // A master that has died without a word would hold the dial until its timeout.
+    const dial = new AbortController();
+    const forget = onAbort(signal, () => dial.abort(signal.reason));
+    watch.onSwitch = () => {
+      const master = formatAddress(watch.master);
+      if (master !== name) dial.abort(failure("not_master", name, `the master is now ${master}`));
+    };
     try {
-      const link = await this.#openMaster(watch.master, signal);
-      link.own(this.#guard(link, watch));
+      signal.throwIfAborted();
+      const link = await this.#openMaster(watch.master, dial.signal);
+      this.#tried = [name];
+      link.own(this.#keepWatch(watch, link.signal, (master) => {
+        if (master !== name) link.fail("not_master", `the master is now ${master}`);
+      }));
       return link;
     } catch (error) {
       await watch.link.close();
       // This Sentinel may be out of date, or on the wrong side of a partition.
-      this.#candidates = [...this.#candidates.slice(1), this.#candidates[0]];
+      if (!dial.signal.aborted) {
+        this.#candidates = [...this.#candidates.slice(1), this.#candidates[0]];
+      }
       throw error;
+    } finally {
+      forget();
     }
+  }
+
+  /** Waits, but no longer than until a Sentinel names a new master. */
+  async wait(milliseconds: number, signal: AbortSignal): Promise<void> {
+    if (milliseconds < SHORTEST_WATCHED_WAIT || this.#tried.length === 0 || signal.aborted) {
+      return await sleep(milliseconds, signal);
+    }
+    const over = new AbortController();
+    const forget = onAbort(signal, () => over.abort());
+    const watching = this.#keepWatch(undefined, over.signal, (master, announced) => {
+      // Two Sentinels that disagree must not take turns at ending every wait.
+      if (announced || !this.#tried.includes(master)) over.abort();
+    });
+    await sleep(milliseconds, over.signal);
+    over.abort();
+    forget();
+    await watching;
   }
 
   #openMaster(address: TcpAddress, signal: AbortSignal): Promise<Link> {
@@ -63,6 +106,7 @@ export class Sentinels {
       if (isReplica(await link.attempt(["ROLE"]))) {
         throw failure("not_master", link.name, "a Sentinel names it master, but it is a replica");
       }
+      await this.#vet?.(link);
     }).catch((error) => {
       if (error?.code !== "auth_failed" || this.#settings.credentials) throw error;
       const hint = "in a Sentinel URL, the master's is the option password";
@@ -70,24 +114,24 @@ export class Sentinels {
     });
   }
 
-  /** Keeps some Sentinel watched for as long as `link` is open. */
-  async #guard(link: Link, first: Watch): Promise<void> {
-    let watch: Watch | undefined = first;
-    for (let attempt = 0; watch || !link.cause; attempt++) {
+  /** Keeps some Sentinel watched until `signal` aborts, and passes on each master that it names. */
+  async #keepWatch(
+    watch: Watch | undefined,
+    signal: AbortSignal,
+    onMaster: (name: string, announced: boolean) => void,
+  ): Promise<void> {
+    for (let attempt = 0; watch || !signal.aborted; attempt++) {
       if (watch) {
         const current = watch;
-        current.onSwitch = () => {
-          const master = formatAddress(current.master);
-          if (master !== link.name) link.fail("not_master", `the master is now ${master}`);
-        };
-        current.onSwitch();
-        const forget = onAbort(link.signal, () => current.link.close());
-        await (link.cause ? current.link.close() : current.link.closed);
+        current.onSwitch = () => onMaster(formatAddress(current.master), true);
+        onMaster(formatAddress(current.master), false);
+        const forget = onAbort(signal, () => current.link.close());
+        await (signal.aborted ? current.link.close() : current.link.closed);
         forget();
       }
-      await sleep(backoffDelay(attempt, MAX_REWATCH_DELAY), link.signal);
+      await sleep(backoffDelay(attempt, MAX_REWATCH_DELAY), signal);
       // The master still serves while every Sentinel is down, so that ends nothing.
-      watch = await this.#watch(link.signal).catch(() => undefined);
+      watch = await this.#watch(signal).catch(() => undefined);
     }
   }
 
@@ -98,7 +142,8 @@ export class Sentinels {
         watch = await this.#ask(link, address);
       }).catch((error) => {
         if (error?.code !== "auth_failed") throw error;
-        const hint = "it is a Sentinel, whose password goes before the URL's host";
+        const hint = "if it is a Sentinel, its password goes before the URL's host; " +
+          "if not, take master_name out of the URL";
         throw new ConnectionError("auth_failed", `${error.message} (${hint})`, { cause: error });
       });
       const keepAliveInterval = this.#settings.keepAliveInterval || WATCH_KEEPALIVE;
@@ -129,7 +174,9 @@ export class Sentinels {
     ]);
     for (const cause of [answer, subscribed]) {
       if (!(cause instanceof RespError)) continue;
-      const reason = `it does not serve as a Sentinel: ${cause.message}`;
+      const reason = cause === answer && isUnknownCommand(cause)
+        ? "it is no Sentinel: give the Sentinels' addresses, or take master_name out of the URL"
+        : `it does not serve as a Sentinel: ${cause.message}`;
       throw failure("handshake_failed", link.name, reason, { cause });
     }
     const [host, port] = itemsOf(answer).map(textOf);

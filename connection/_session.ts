@@ -1,11 +1,13 @@
+import { markAsUntransferable } from "node:worker_threads";
 import { RespError, RespPush, type RespValue } from "../resp/mod.ts";
 import type { Link, Request } from "./_link.ts";
 import { MessageReader } from "./_message_reader.ts";
 import { NameCache, sameBytes } from "./_name_cache.ts";
 import { Queue } from "./_queue.ts";
+import { ReceivedMessage } from "./_received_message.ts";
 import { itemsOf, textOf } from "./_replies.ts";
 import type { ConnectionError } from "./connection_error.ts";
-import { Message } from "./message.ts";
+import type { Message } from "./message.ts";
 
 /** What tells the three families of commands apart: SUBSCRIBE, PSUBSCRIBE and SSUBSCRIBE. */
 export type Family = "" | "p" | "s";
@@ -36,6 +38,8 @@ export class Session {
   readonly #names = new NameCache();
   readonly #leaving = new Queue<Leaving>();
   #messages: Message[] = [];
+  /** The buffer last made untransferable, until the end of the read. */
+  #marked: ArrayBufferLike | undefined;
   /** How many commands have no acknowledgement yet. */
   unacknowledged = 0;
 
@@ -52,6 +56,7 @@ export class Session {
     link.onBatch = () => {
       const messages = this.#messages;
       this.#messages = [];
+      this.#marked = undefined;
       events.onRead(messages);
     };
   }
@@ -131,7 +136,9 @@ export class Session {
   ): true {
     if (!(channel instanceof Uint8Array && payload instanceof Uint8Array)) return this.#malformed();
     const name = this.#names.get(channel);
-    this.#messages.push(new Message(kind, name.text, name.bytes, pattern, payload));
+    // A payload that spanned two reads lies in a buffer of the decoder's, which is shared too.
+    if (payload.buffer !== this.#marked) markAsUntransferable(this.#marked = payload.buffer);
+    this.#messages.push(new ReceivedMessage(kind, name.text, name.bytes, pattern, payload));
     return true;
   }
 

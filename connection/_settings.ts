@@ -1,11 +1,12 @@
+import { checkOptions } from "./_check_options.ts";
 import { checkRange, MAX_DELAY } from "./_check_range.ts";
 import { parseRedisUrl, type Topology, type UrlTls } from "./_url.ts";
-import type { ConnectionOptions, ReconnectOptions, TlsOptions } from "./connection_options.ts";
+import type { ClientOptions, ReconnectOptions, TlsOptions } from "./client_options.ts";
 
 /** A URL and options, merged and checked, with the defaults filled in. */
 export interface Settings {
   topology: Topology;
-  credentials: ConnectionOptions["credentials"];
+  credentials: ClientOptions["credentials"];
   /** Whether the credentials come from the application, and so may differ next time. */
   credentialsRotate: boolean;
   database: number;
@@ -19,9 +20,39 @@ export interface Settings {
   maxReconnectDelay: number;
 }
 
-/** Throws a `TypeError` or a `RangeError` for whatever could never work. */
-export function resolveSettings(input: string | URL, options: ReconnectOptions): Settings {
+const CLIENT_OPTIONS: (keyof ClientOptions)[] = [
+  "clientName",
+  "credentials",
+  "dialTimeout",
+  "protocol",
+  "readTimeout",
+  "signal",
+  "tls",
+  "writeTimeout",
+];
+const TLS_OPTIONS: (keyof TlsOptions)[] = ["ca", "cert", "key", "serverName", "skipVerify"];
+
+/** What the clients that reconnect take besides. */
+export const RECONNECT_OPTIONS: readonly string[] = [
+  "keepAliveInterval",
+  "maxReconnectDelay",
+  "onConnect",
+  "onDisconnect",
+  "onError",
+];
+
+/**
+ * Throws a `TypeError` or a `RangeError` for whatever could never work. `own` names the options
+ * that the caller takes besides those of every client.
+ */
+export function resolveSettings(
+  input: string | URL,
+  options: ReconnectOptions,
+  own: readonly string[] = [],
+): Settings {
   const url = parseRedisUrl(input);
+  checkOptions(options, [...CLIENT_OPTIONS, ...own]);
+  if (options.tls !== undefined) checkOptions(options.tls, TLS_OPTIONS, "tls option");
   const { clientName = url.clientName, protocol = url.protocol ?? 2, tls } = options;
   if (protocol !== 2 && protocol !== 3) {
     throw new RangeError(`Cannot use protocol ${JSON.stringify(protocol)}: it must be 2 or 3`);

@@ -1,8 +1,9 @@
+import { markAsUntransferable } from "node:worker_threads";
 import type { Address } from "./_address.ts";
 
 /** A connected byte pipe. Only one read and one write may be pending. */
 export interface Socket {
-  /** The next bytes, which are never overwritten, or null at the end. */
+  /** The next bytes, which are never overwritten and cannot be transferred, or null at the end. */
   read(): Promise<Uint8Array | null>;
   /** Writes some of the bytes, and gives how many. */
   write(bytes: Uint8Array): Promise<number>;
@@ -29,6 +30,8 @@ export async function dialSocket(address: Address, signal: AbortSignal): Promise
     async read() {
       if (slab.byteLength - used < SMALLEST_READ) {
         slab = new ArrayBuffer(SLAB_SIZE);
+        // Transferring one value would empty its neighbours, and break the read under way.
+        markAsUntransferable(slab);
         used = 0;
       }
       const count = await conn.read(new Uint8Array(slab, used));

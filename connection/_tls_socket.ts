@@ -2,8 +2,10 @@
 // be aborted, nor turn Nagle's algorithm off, and `Deno.startTls` sends no client certificate.
 import { once } from "node:events";
 import { isIP } from "node:net";
+import { markAsUntransferable } from "node:worker_threads";
 import { formatAddress, type TcpAddress } from "./_address.ts";
 import { toError } from "./_callbacks.ts";
+import { MAY_LACK_TLS } from "./_hints.ts";
 import type { Settings } from "./_settings.ts";
 import type { Socket } from "./_socket.ts";
 import { ConnectionError } from "./connection_error.ts";
@@ -11,10 +13,15 @@ import { ConnectionError } from "./connection_error.ts";
 /** A write reports only when all of it is out, and the write timeout needs to see progress. */
 const LARGEST_WRITE = 256 * 1024;
 
+/** The codes of the TLS layer, then those of a certificate that is not trusted. */
+const TLS_CODE =
+  /^ERR_(SSL|TLS|OSSL)_|CERT|CRL|SIGNATURE|ISSUER|^(INVALID_(CA|PURPOSE)|PATH_LENGTH_EXCEEDED|HOSTNAME_MISMATCH)$/;
+
+const codeOf = (error: unknown) => String((error as { code?: unknown } | undefined)?.code);
+
 /** Whether an error from a TLS socket is about TLS, and not about the network under it. */
 export function isTlsFailure(error: unknown): boolean {
-  const { code = "", message } = toError(error) as Error & { code?: string };
-  return /CERT|^ERR_(SSL|TLS|OSSL)_|SIGNATURE/.test(code) || /certificate|alert/i.test(message);
+  return TLS_CODE.test(codeOf(error));
 }
 
 /** Files are read at each dial, so that a renewed certificate needs no restart. */
@@ -44,11 +51,12 @@ function nameToVerify({ host }: TcpAddress, { tls, topology }: Settings): string
   return isIP(first) ? host : first;
 }
 
-/** Dials TCP, and completes the TLS handshake. */
+/** Dials TCP, calls `onReached`, and completes the TLS handshake. */
 export async function dialTlsSocket(
   address: TcpAddress,
   settings: Settings,
   signal: AbortSignal,
+  onReached: () => void,
 ): Promise<Socket> {
   const tls = settings.tls!;
   const { connect, checkServerIdentity } = await import("node:tls");
@@ -58,12 +66,13 @@ export async function dialTlsSocket(
   signal.throwIfAborted();
 
   const name = nameToVerify(address, settings);
-  const refusal = (cause: unknown) =>
-    new ConnectionError(
-      "tls_failed",
-      `Cannot set up TLS with ${formatAddress(address)}: ${toError(cause).message}`,
-      { cause },
-    );
+  function refusal(cause: unknown) {
+    const reason = codeOf(cause) === "ERR_SSL_WRONG_VERSION_NUMBER"
+      ? `its answer is not TLS (${MAY_LACK_TLS})`
+      : toError(cause).message;
+    const message = `Cannot set up TLS with ${formatAddress(address)}: ${reason}`;
+    return new ConnectionError("tls_failed", message, { cause });
+  }
   let socket: ReturnType<typeof connect>;
   try {
     socket = connect({
@@ -82,6 +91,7 @@ export async function dialTlsSocket(
   const closed = new Promise<void>((resolve) => socket.once("close", () => resolve()));
   // Errors are taken from reads and writes. One with no listener would end the process.
   socket.on("error", () => {});
+  socket.once("connect", onReached);
   function close() {
     socket.destroy();
     return closed;
@@ -99,7 +109,9 @@ export async function dialTlsSocket(
   return {
     async read() {
       const { done, value } = await chunks.next();
-      return done ? null : new Uint8Array(value.buffer, value.byteOffset, value.length);
+      if (done) return null;
+      markAsUntransferable(value.buffer);
+      return new Uint8Array(value.buffer, value.byteOffset, value.length);
     },
     write: (bytes) =>
       new Promise((resolve, reject) => {

@@ -1,6 +1,7 @@
 import type { Address, TcpAddress } from "./_address.ts";
 import { MAX_DELAY } from "./_check_range.ts";
-import type { Credentials } from "./connection_options.ts";
+import { parseGoDuration } from "./_go_duration.ts";
+import type { Credentials } from "./client_options.ts";
 
 /** What a URL says about TLS. */
 export interface UrlTls {
@@ -49,16 +50,6 @@ const IGNORED_OPTIONS = new Set(
   min_retry_backoff pool_fifo pool_size pool_timeout read_buffer_size read_only route_by_latency
   route_randomly write_buffer_size`.split(/\s+/),
 );
-
-const MILLISECONDS: Record<string, number> = {
-  ns: 1e-6,
-  us: 1e-3,
-  µs: 1e-3,
-  ms: 1,
-  s: 1000,
-  m: 60_000,
-  h: 3_600_000,
-};
 
 /** No message quotes the URL or a value from it, since any part may be a misplaced password. */
 function invalid(reason: string): TypeError {
@@ -222,16 +213,8 @@ function parseBoolean(query: URLSearchParams, name: string): boolean | undefined
 function parseDuration(query: URLSearchParams, name: string): number | undefined {
   const text = query.get(name);
   if (text === null) return undefined;
-  let total = 0;
-  if (/^-?\d+$/.test(text)) {
-    total = Math.max(0, Number(text) * 1000);
-  } else {
-    const rest = text.replace(/(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)/gy, (_, amount, unit) => {
-      total += amount * MILLISECONDS[unit];
-      return "";
-    });
-    if (text === "" || rest !== "") throw invalid(`${name} must be a duration such as 5s or 500ms`);
-  }
+  const total = /^-?\d+$/.test(text) ? Math.max(0, Number(text) * 1000) : parseGoDuration(text);
+  if (total === undefined) throw invalid(`${name} must be a duration such as 5s or 500ms`);
   if (total > MAX_DELAY) throw invalid(`${name} must be under 24 days`);
   return Math.ceil(total);
 }

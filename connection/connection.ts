@@ -1,16 +1,17 @@
 import { type RespArgument, RespError, RespPush, type RespValue } from "../resp/mod.ts";
 import { abortable, onAbort } from "./_abort.ts";
 import { notify } from "./_callbacks.ts";
+import { leaveIfReadOnly } from "./_demotion.ts";
 import { createDeployment } from "./_deployment.ts";
 import type { Link } from "./_link.ts";
 import { textOf } from "./_replies.ts";
 import { resolveSettings } from "./_settings.ts";
 import { slotOf } from "./_slot.ts";
 import { ConnectionError } from "./connection_error.ts";
-import type { ConnectionOptions } from "./connection_options.ts";
+import type { ClientOptions } from "./client_options.ts";
 
 /** Options for {@linkcode Connection.connect}. */
-export interface ConnectOptions extends ConnectionOptions {
+export interface ConnectionOptions extends ClientOptions {
   /** In a Cluster, connects to the master that serves this key. Without it, to any node. */
   key?: string | Uint8Array;
   /** Called with each RESP3 push, such as a key's invalidation. What it throws is ignored. */
@@ -37,7 +38,8 @@ function breaksPairing(args: readonly RespArgument[]): boolean {
  * One socket to one Redis server, for commands and their replies.
  *
  * Commands of one tick go out in one write, and are answered in order. It never reconnects, never
- * follows a redirect, and never sends a command twice.
+ * follows a redirect, and never sends a command twice. A bulk string in a reply is a view of a
+ * buffer that others share, so `slice()` one before you transfer it.
  *
  * @example
  * ```ts
@@ -54,7 +56,7 @@ export class Connection implements AsyncDisposable {
   readonly closed: Promise<ConnectionError | undefined>;
   readonly #link: Link;
 
-  private constructor(link: Link, { signal }: ConnectOptions) {
+  private constructor(link: Link, { signal }: ConnectionOptions) {
     this.#link = link;
     const forget = onAbort(signal, () => link.close());
     this.closed = link.closed.then((cause) => {
@@ -72,8 +74,8 @@ export class Connection implements AsyncDisposable {
    * Rejects with a `TypeError` or a `RangeError` for a bad URL or option, with the signal's reason,
    * or with a {@linkcode ConnectionError}.
    */
-  static async connect(url: string | URL, options: ConnectOptions = {}): Promise<Connection> {
-    const settings = resolveSettings(url, options);
+  static async connect(url: string | URL, options: ConnectionOptions = {}): Promise<Connection> {
+    const settings = resolveSettings(url, options, ["key", "onPush"]);
     const { key, onPush, signal = new AbortController().signal } = options;
     const slot = key === undefined ? undefined : slotOf(key);
     const link = await createDeployment(settings).open(signal, slot);
@@ -84,10 +86,7 @@ export class Connection implements AsyncDisposable {
     const followsMaster = settings.topology.kind === "sentinel";
     link.intercept = (value) => {
       if (value instanceof RespPush) notify(onPush, [value]);
-      // Before Redis 7, an error inside a script is wrapped in ERR.
-      if (followsMaster && value instanceof RespError && /(^|-)READONLY /.test(value.message)) {
-        link.onBatch = () => link.fail("not_master", "it has become a replica");
-      }
+      if (followsMaster && value instanceof RespError) leaveIfReadOnly(link, value);
       return false;
     };
     return new Connection(link, options);

@@ -2,9 +2,10 @@
  * Why a {@linkcode ConnectionError} happened. The codes are stable; the messages are not.
  *
  * - `dial_failed`: the server could not be reached.
+ * - `permission_denied`: Deno lacks the permission to dial, such as `--allow-net`.
  * - `tls_failed`: one side refused the other's certificate, or a PEM file could not be used.
  * - `auth_failed`: the server refused the credentials, or wants some.
- * - `handshake_failed`: the server refused another setting, such as the database number.
+ * - `handshake_failed`: the server refused the database, or is not of the kind that the URL says.
  * - `not_ready`: the server is loading, busy or full, or the credentials callback failed.
  * - `not_master`: there is no master to be found, or the server has stopped being it.
  * - `slot_moved`: a Cluster node dropped a sharded subscription, because its slot moved.
@@ -16,6 +17,7 @@
  */
 export type ConnectionErrorCode =
   | "dial_failed"
+  | "permission_denied"
   | "tls_failed"
   | "auth_failed"
   | "handshake_failed"

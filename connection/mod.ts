@@ -5,17 +5,17 @@
  *
  * @module
  */
-export { type CommandOptions, Connection, type ConnectOptions } from "./connection.ts";
+export { type CommandOptions, Connection, type ConnectionOptions } from "./connection.ts";
 export {
   ConnectionError,
   type ConnectionErrorCode,
   type ConnectionErrorOptions,
 } from "./connection_error.ts";
-export type {
-  ConnectionOptions,
-  Credentials,
-  ReconnectOptions,
-  TlsOptions,
-} from "./connection_options.ts";
+export type { ClientOptions, Credentials, ReconnectOptions, TlsOptions } from "./client_options.ts";
 export type { Message, MessageKind } from "./message.ts";
-export { Subscriber, type SubscriberOptions } from "./subscriber.ts";
+export {
+  type ChannelArguments,
+  type ChannelOptions,
+  Subscriber,
+  type SubscriberOptions,
+} from "./subscriber.ts";

@@ -1,18 +1,36 @@
-import { onAbort } from "./_abort.ts";
+import { abortable, onAbort } from "./_abort.ts";
 import { notify } from "./_callbacks.ts";
+import { checkOptions } from "./_check_options.ts";
 import { Inbox } from "./_inbox.ts";
 import type { Family } from "./_session.ts";
-import { resolveSettings } from "./_settings.ts";
+import { RECONNECT_OPTIONS, resolveSettings } from "./_settings.ts";
 import { Subscriptions } from "./_subscriptions.ts";
 import { ConnectionError } from "./connection_error.ts";
-import type { ReconnectOptions } from "./connection_options.ts";
+import type { ReconnectOptions } from "./client_options.ts";
 import type { Message } from "./message.ts";
 
 /** Options for {@linkcode Subscriber}. Callbacks are not awaited, and may throw. */
 export interface SubscriberOptions extends ReconnectOptions {
-  /** Called on each connection, once Redis has acknowledged every remembered subscription. */
+  /**
+   * Called when Redis has acknowledged every remembered subscription: at first, and after each
+   * `onDisconnect`. It waits for a name that Redis once accepted and now refuses.
+   */
   onConnect?: (subscriber: Subscriber) => unknown;
 }
+
+/** Options for subscribing and unsubscribing. */
+export interface ChannelOptions {
+  /**
+   * Ends the wait for Redis, and rejects the call with the signal's reason. The change still takes
+   * effect, unless the signal had aborted before the call.
+   */
+  signal?: AbortSignal;
+}
+
+/** Channels or patterns: one an argument, or in an array that options may follow. */
+export type ChannelArguments =
+  | (string | Uint8Array)[]
+  | [names: readonly (string | Uint8Array)[], options?: ChannelOptions];
 
 /** Unread messages of this weight stop the socket. */
 const HIGH_WATER_MARK = 256 * 1024;
@@ -45,18 +63,23 @@ export class Subscriber implements AsyncIterable<Message>, AsyncDisposable {
   readonly #subscriptions: Subscriptions;
   readonly #forgetSignal: () => void;
   #readable: ReadableStream<Message> | undefined;
+  /** Set by `drain()`. `quiet` resolves when no link awaits an acknowledgement. */
+  #draining: { quiet: PromiseWithResolvers<void>; done: Promise<void> } | undefined;
   #closed: { cause: ConnectionError; done: Promise<void> } | undefined;
 
   /** Starts connecting. Throws a `TypeError` or a `RangeError` for a bad URL or option. */
   constructor(url: string | URL, options: SubscriberOptions = {}) {
+    const settings = resolveSettings(url, options, RECONNECT_OPTIONS);
     const { signal, onConnect, onDisconnect, onError } = options;
-    this.#subscriptions = new Subscriptions(resolveSettings(url, options), {
+    this.#subscriptions = new Subscriptions(settings, {
       onRead: (messages) => {
         if (messages.length > 0) this.#inbox.push(messages);
         this.#regulate();
       },
-      onResent: () => this.#regulate(),
-      onConnect: () => notify(onConnect, [this], onError),
+      onAwaited: () => this.#regulate(),
+      onConnect: () => {
+        if (!this.#draining) notify(onConnect, [this], onError);
+      },
       onDisconnect: (error) => notify(onDisconnect, [error], onError),
       onError: (error, refused) => {
         // With nobody to tell, going on would be a silent loop.
@@ -77,40 +100,47 @@ export class Subscriber implements AsyncIterable<Message>, AsyncDisposable {
    * Subscribes to channels, now and after every reconnect. Resolves when Redis has acknowledged
    * them all, so with no connection it waits for one.
    *
-   * If Redis refuses a channel, that one is forgotten, and the call rejects with the `RespError`.
-   * After a {@linkcode ConnectionError} the channels are still remembered. Leaving the promise
-   * unawaited is safe: refusals also go to `onError`.
+   * If Redis refuses a new channel, that one is forgotten, and the call rejects with the
+   * `RespError`. One that Redis has accepted before is kept, and tried again with backoff. After a
+   * failed dial the channels are still remembered. Leaving the promise unawaited is safe: refusals
+   * also go to `onError`.
    */
-  subscribe(...channels: (string | Uint8Array)[]): Promise<void> {
+  subscribe(...channels: ChannelArguments): Promise<void> {
     return this.#change("add", "", channels);
   }
 
   /** Like {@linkcode Subscriber.subscribe}, for glob patterns. */
-  psubscribe(...patterns: (string | Uint8Array)[]): Promise<void> {
+  psubscribe(...patterns: ChannelArguments): Promise<void> {
     return this.#change("add", "p", patterns);
   }
 
   /** Like {@linkcode Subscriber.subscribe}, for sharded channels, which need Redis 7. */
-  ssubscribe(...channels: (string | Uint8Array)[]): Promise<void> {
+  ssubscribe(...channels: ChannelArguments): Promise<void> {
     return this.#change("add", "s", channels);
   }
 
   /**
-   * Unsubscribes from channels, or from all when given none. Resolves when Redis has acknowledged
-   * that, or at once with no connection. Messages that came before are still delivered.
+   * Unsubscribes from the channels given, and so from none if the list is empty. Resolves when
+   * Redis has acknowledged that, or at once with no connection. Messages that came before are still
+   * delivered.
    */
-  unsubscribe(...channels: (string | Uint8Array)[]): Promise<void> {
+  unsubscribe(...channels: ChannelArguments): Promise<void> {
     return this.#change("remove", "", channels);
   }
 
   /** Like {@linkcode Subscriber.unsubscribe}, for patterns. */
-  punsubscribe(...patterns: (string | Uint8Array)[]): Promise<void> {
+  punsubscribe(...patterns: ChannelArguments): Promise<void> {
     return this.#change("remove", "p", patterns);
   }
 
   /** Like {@linkcode Subscriber.unsubscribe}, for sharded channels. */
-  sunsubscribe(...channels: (string | Uint8Array)[]): Promise<void> {
+  sunsubscribe(...channels: ChannelArguments): Promise<void> {
     return this.#change("remove", "s", channels);
+  }
+
+  /** Like {@linkcode Subscriber.unsubscribe}, for every channel, pattern and sharded channel. */
+  unsubscribeAll(options: ChannelOptions = {}): Promise<void> {
+    return this.#call(options, () => this.#subscriptions.removeAll());
   }
 
   /**
@@ -143,6 +173,28 @@ export class Subscriber implements AsyncIterable<Message>, AsyncDisposable {
   }
 
   /**
+   * Closes without losing a message: unsubscribes from everything, takes in what Redis had sent,
+   * and lets the reader end after the last one. Resolves when no socket and no timer is left, which
+   * can be before the reader is through. `close()` cuts it short. It is safe to repeat.
+   *
+   * Past 32 MiB of unread messages it waits for the reader, so do not await it in the reader's loop.
+   */
+  drain(): Promise<void> {
+    if (this.#closed) return this.#closed.done;
+    if (!this.#draining) {
+      const quiet = Promise.withResolvers<void>();
+      const done = quiet.promise.then(() => {
+        // The signal still has unread messages to drop.
+        this.#inbox.finish(this.#forgetSignal);
+        return this.#disconnect();
+      });
+      this.#draining = { quiet, done };
+      this.unsubscribeAll();
+    }
+    return this.#draining.done;
+  }
+
+  /**
    * Ends the reader, drops unread messages, and rejects the calls that wait. Resolves when no
    * socket and no timer is left. It is safe to repeat.
    */
@@ -157,27 +209,49 @@ export class Subscriber implements AsyncIterable<Message>, AsyncDisposable {
 
   #shutDown(failure?: ConnectionError): Promise<void> {
     this.#inbox.end(failure);
+    this.#forgetSignal();
+    this.#draining?.quiet.resolve();
+    return this.#disconnect(failure);
+  }
+
+  #disconnect(failure?: ConnectionError): Promise<void> {
     if (!this.#closed) {
       const cause = failure ?? new ConnectionError("closed", "The subscriber is closed");
-      this.#forgetSignal();
       this.#closed = { cause, done: this.#subscriptions.close(cause) };
     }
     return this.#closed.done;
   }
 
-  #change(action: "add" | "remove", family: Family, given: unknown[]): Promise<void> {
-    // Misuse has no other way to be heard, so this rejection is not marked as handled.
+  #change(action: "add" | "remove", family: Family, args: unknown[]): Promise<void> {
+    const [given, options = {}] = Array.isArray(args[0]) && args.length <= 2
+      ? [[...args[0]], args[1]]
+      : [args];
     if (!given.every((name) => typeof name === "string" || name instanceof Uint8Array)) {
-      const reason = "each name must be a string or a Uint8Array (spread an array)";
+      const reason = "each name must be a string or a Uint8Array, and options follow an array";
       return Promise.reject(new TypeError(`Cannot change the subscriptions: ${reason}`));
     }
-    const subscriptions = this.#subscriptions;
-    const names = action === "remove" && given.length === 0
-      ? subscriptions.names(family)
-      : given.map((name) => typeof name === "string" ? encoder.encode(name) : new Uint8Array(name));
-    const done = this.#closed
-      ? action === "add" ? Promise.reject(this.#closed.cause) : Promise.resolve()
-      : Promise.all(names.map((name) => subscriptions[action](family, name))).then(() => {});
+    return this.#call(options as ChannelOptions, () =>
+      Promise.all(given.map((name) => {
+        if (action === "add" && (this.#closed || this.#draining)) {
+          return Promise.reject(
+            this.#closed?.cause ?? new ConnectionError("closed", "The subscriber is draining"),
+          );
+        }
+        const bytes = typeof name === "string" ? encoder.encode(name) : new Uint8Array(name);
+        return this.#subscriptions[action](family, bytes);
+      })));
+  }
+
+  /** Makes a change, and waits for it. Only misuse, which no callback hears of, must be awaited. */
+  #call(options: ChannelOptions, change: () => Promise<unknown>): Promise<void> {
+    try {
+      checkOptions(options, ["signal"]);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+    const { signal } = options;
+    const changed = signal?.aborted ? Promise.reject(signal.reason) : change();
+    const done = abortable(changed, signal).then(() => {});
     done.catch(() => {});
     this.#regulate();
     return done;
@@ -187,11 +261,14 @@ export class Subscriber implements AsyncIterable<Message>, AsyncDisposable {
   #regulate(): void {
     const { bytes } = this.#inbox;
     let stuck = false;
+    let awaited = false;
     for (const { link, unacknowledged } of this.#subscriptions.sessions) {
       const paused = bytes >= (unacknowledged > 0 ? READ_AHEAD_LIMIT : HIGH_WATER_MARK);
       link.setPaused(paused);
       stuck ||= paused && unacknowledged > 0;
+      awaited ||= unacknowledged > 0;
     }
+    if (!awaited) this.#draining?.quiet.resolve();
     if (!stuck) return;
     const reason = "it lies behind more than 32 MiB of unread messages";
     this.#subscriptions.rejectCalls(

@@ -6,17 +6,22 @@ import { Subscriber } from "@respire/respire/connection";
 
 const url = Deno.env.get("REDIS_URL") ?? "redis://127.0.0.1:6379";
 
-let lostAt: Date | undefined;
+// A link can be dead for 20 s before `onDisconnect`, so a gap starts at the last sign of life. If
+// the loop below fell behind, it would start earlier still: when its last message was published.
+let lastHeard = new Date();
+let gapStart: Date | undefined;
 
 await using subscriber = new Subscriber(url, {
   maxReconnectDelay: 2000,
   // By now Redis has every subscription again, so this is the place to reload what you cache.
   onConnect() {
-    if (lostAt) console.log(`Back. Messages since ${lostAt.toISOString()} may have been missed`);
-    else console.log("Connected");
+    lastHeard = new Date();
+    if (gapStart) {
+      console.log(`Back. Messages since ${gapStart.toISOString()} may have been missed`);
+    } else console.log("Connected");
   },
   onDisconnect(error) {
-    lostAt = new Date();
+    gapStart = lastHeard;
     console.log(`Disconnected: ${error.message}`);
   },
   onError(error) {
@@ -26,4 +31,7 @@ await using subscriber = new Subscriber(url, {
 
 // Once is enough: the subscriber remembers its channels, and the loop goes on after a reconnect.
 await subscriber.subscribe("news");
-for await (const message of subscriber) console.log(`${message.channel}: ${message.text()}`);
+for await (const message of subscriber) {
+  lastHeard = new Date();
+  console.log(`${message.channel}: ${message.text()}`);
+}

@@ -12,24 +12,20 @@ const onError = (error: Error) => console.error(error.message);
 await using publisher = new Publisher(url, { onError });
 await using subscriber = new Subscriber(url, { onError });
 
-// `close()` drops unread messages. One sent here comes after them all, and so marks their end.
-const end = `end:${crypto.randomUUID()}`;
-
 async function stop() {
-  // In case Redis is away, or the work takes too long.
+  // In case the work takes too long: `close()` drops the unread messages, where `drain()` keeps them.
   setTimeout(() => subscriber.close(), 10_000).unref();
-  await subscriber.unsubscribe("orders");
+  await subscriber.drain();
   console.log("Stopping");
-  publisher.send(end, "");
 }
 
-await subscriber.subscribe("orders", end);
-Deno.addSignalListener("SIGINT", () => stop().catch(onError));
-Deno.addSignalListener("SIGTERM", () => stop().catch(onError));
+await subscriber.subscribe("orders");
+Deno.addSignalListener("SIGINT", stop);
+Deno.addSignalListener("SIGTERM", stop);
 console.log("Listening");
 
+// After `drain()`, the loop ends with the last order that Redis had sent.
 for await (const message of subscriber) {
-  if (message.channel === end) break;
   await delay(100); // Stands for the work.
   publisher.send("receipts", message.payload);
   console.log(`Finished ${message.text()}`);

@@ -1,6 +1,14 @@
-import { checkRange } from "../connection/_internal.ts";
+import { abortable, checkRange } from "../connection/_internal.ts";
 import { ConnectionError } from "../connection/mod.ts";
 import type { QueueOptions } from "./options.ts";
+
+/** The names in `QueueOptions`. */
+export const QUEUE_OPTIONS: readonly string[] = [
+  "maxQueueBytes",
+  "maxQueueLength",
+  "onDrop",
+  "onError",
+];
 
 /** Counts the unconfirmed messages against the queue's limits. */
 export class Budget {
@@ -50,6 +58,12 @@ export class Budget {
   /** Resolves when the next message is counted out. */
   released(): Promise<void> {
     return (this.#release ??= Promise.withResolvers()).promise;
+  }
+
+  /** Resolves when no message is counted, or rejects with the signal's reason. */
+  async emptied(signal: AbortSignal | undefined): Promise<void> {
+    signal?.throwIfAborted();
+    while (this.#length > 0) await abortable(this.released(), signal);
   }
 
   #fits(size: number, share: number): boolean {

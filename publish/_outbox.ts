@@ -1,6 +1,8 @@
 import {
   type ClusterNode,
+  explainRedirect,
   isTransient,
+  leaveIfReadOnly,
   type Link,
   parseRedirect,
   type Request,
@@ -105,12 +107,12 @@ export class Outbox {
   constructor(settings: Settings, budget: Budget, queueTimeout: number, events: OutboxEvents) {
     this.#budget = budget;
     this.#queueTimeout = queueTimeout;
-    const { readTimeout, writeTimeout, keepAliveInterval, topology } = settings;
+    const { readTimeout, writeTimeout, keepAliveInterval } = settings;
     const roles = new RoleWatch(keepAliveInterval, events.onError);
     let home: Link | undefined;
     this.#router = new Router(settings, {
-      // A Cluster carries a message from any node to all the others.
-      vet: topology.kind === "cluster" ? undefined : (link) => roles.vet(link),
+      // A Cluster needs none: it carries a message from any node to all the others.
+      vet: (link) => roles.vet(link),
       onOpen: (link) => {
         link.watch({ readTimeout, writeTimeout, keepAliveInterval });
         this.#trouble = undefined;
@@ -125,7 +127,6 @@ export class Outbox {
           this.connected = false;
           events.onDisconnect(error);
         } else events.onError(error);
-        return true;
       },
       onDialError: (error, refused) => {
         this.#trouble = { error, refused };
@@ -192,7 +193,8 @@ export class Outbox {
     if (again && !this.#closed && !parcel.withdrawn) {
       parcel.since ||= performance.now();
       lane.bounced.push(parcel);
-    } else this.#fail(parcel, error);
+    } else if (error instanceof ConnectionError || this.#router.cluster) this.#fail(parcel, error);
+    else this.#fail(parcel, explainRedirect(error));
     if (--lane.inFlight === 0) this.#pump(lane);
   }
 
@@ -211,15 +213,13 @@ export class Outbox {
     const link = lane.link!;
     const { cluster } = this.#router;
     const redirect = cluster && parseRedirect(error, link);
-    const demoted = error.code === "READONLY";
+    const demoted = leaveIfReadOnly(link, error);
     if (!(redirect || demoted || isTransient(error)) || ++parcel.bounces > MAX_BOUNCES) {
       return false;
     }
     this.#trouble = { error, refused: false };
     parcel.asked = redirect?.once ? redirect.node : undefined;
     if (redirect && !redirect.once) cluster.move(redirect);
-    // The replies that have come already are worth reading first: they leave less in doubt.
-    if (demoted) link.onBatch = () => link.fail("not_master", "it has become a replica");
     if (!lane.resting && !(redirect && parcel.bounces <= IMMEDIATE_BOUNCES)) {
       lane.resting = true;
       this.#router.retryLater(parcel.bounces, () => {

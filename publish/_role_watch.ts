@@ -1,4 +1,11 @@
-import { isReplica, type Link, onAbort } from "../connection/_internal.ts";
+import {
+  failDemoted,
+  failure,
+  isReplica,
+  type Link,
+  onAbort,
+  sentinelHint,
+} from "../connection/_internal.ts";
 import { ConnectionError } from "../connection/mod.ts";
 
 /**
@@ -16,7 +23,7 @@ export class RoleWatch {
     this.#onWarning = onWarning;
   }
 
-  /** Checks a new link, then goes on checking it. Throws `not_master` if it must not be used. */
+  /** Checks a new link, then goes on checking it. Throws a `ConnectionError` if it must not be used. */
   async vet(link: Link): Promise<void> {
     const answers = await this.#check(link);
     if (link.cause) throw link.cause;
@@ -33,10 +40,12 @@ export class RoleWatch {
   async #check(link: Link): Promise<boolean> {
     const role = await link.attempt(["ROLE"]);
     if (!Array.isArray(role)) return false;
+    const hint = sentinelHint(role);
+    if (hint) throw failure("handshake_failed", link.name, hint);
     if (!isReplica(role)) {
       this.#seen = "master";
     } else if (this.#seen === "master") {
-      link.fail("not_master", "it has become a replica");
+      failDemoted(link);
     } else if (this.#seen === "nothing") {
       this.#seen = "replica";
       const message = `${link.name} is a replica: messages will not reach its master's subscribers`;

@@ -1,8 +1,9 @@
+import { checkOptions } from "../connection/_internal.ts";
 import { RespError } from "../resp/mod.ts";
-import { Budget } from "./_budget.ts";
+import { Budget, QUEUE_OPTIONS } from "./_budget.ts";
 import { DropReporter } from "./_drop_reporter.ts";
 import { sizeOf, toCommand, toJson, toMessage } from "./_message.ts";
-import type { OutgoingMessage, QueueOptions, SendOptions } from "./options.ts";
+import type { FlushOptions, OutgoingMessage, QueueOptions, SendOptions } from "./options.ts";
 
 /** Anything that can send a Redis command, such as a `Connection`. */
 export interface CommandSender {
@@ -12,12 +13,16 @@ export interface CommandSender {
 
 /** Publishing that never waits and never throws. */
 export interface FireAndForget {
+  /** How many messages Redis has not confirmed yet. */
+  readonly pending: number;
   /** How many messages have been dropped, or were left in doubt. */
   readonly dropped: number;
   /** Publishes with no confirmation. Gives false if the message was dropped at once. */
   send(channel: string | Uint8Array, payload: string | Uint8Array, options?: SendOptions): boolean;
   /** Like `send`, with a value as JSON. */
   sendJson(channel: string | Uint8Array, value: unknown, options?: SendOptions): boolean;
+  /** Resolves when `pending` is 0: each message has then been confirmed or counted in `dropped`. */
+  flush(options?: FlushOptions): Promise<void>;
 }
 
 /** Hands a checked message on, or throws. `onFailure` is for a loss that shows later. */
@@ -27,7 +32,11 @@ type Submit = (
 ) => void;
 
 /** Turns every failure of `submit` into a reported drop. */
-export function fireAndForget(submit: Submit, options: QueueOptions): FireAndForget {
+export function fireAndForget(
+  submit: Submit,
+  budget: Budget,
+  options: QueueOptions,
+): FireAndForget {
   const drops = new DropReporter(options);
   const report = (error: unknown, message: OutgoingMessage) => drops.report(error, message);
   const send: FireAndForget["send"] = (channel, payload, options) => {
@@ -39,9 +48,13 @@ export function fireAndForget(submit: Submit, options: QueueOptions): FireAndFor
     }
   };
   return {
+    get pending() {
+      return budget.length;
+    },
     get dropped() {
       return drops.count;
     },
+    flush: (options) => budget.emptied(options?.signal),
     send,
     sendJson(channel, value, options) {
       try {
@@ -58,23 +71,28 @@ export function wrap(sender: CommandSender, options: QueueOptions): FireAndForge
   if (typeof sender?.command !== "function") {
     throw new TypeError("Cannot wrap the sender: it must have a method command(args)");
   }
+  checkOptions(options, QUEUE_OPTIONS);
   const budget = new Budget(options);
-  return fireAndForget((message, onFailure) => {
-    const size = sizeOf(message);
-    budget.take(size);
-    let reply: unknown;
-    try {
-      reply = sender.command(toCommand(message));
-    } catch (error) {
-      budget.release(size);
-      throw error;
-    }
-    Promise.resolve(reply).then((value) => {
-      budget.release(size);
-      if (value instanceof RespError) onFailure(value, message);
-    }, (error) => {
-      budget.release(size);
-      onFailure(error, message);
-    });
-  }, options);
+  return fireAndForget(
+    (message, onFailure) => {
+      const size = sizeOf(message);
+      budget.take(size);
+      let reply: unknown;
+      try {
+        reply = sender.command(toCommand(message));
+      } catch (error) {
+        budget.release(size);
+        throw error;
+      }
+      Promise.resolve(reply).then((value) => {
+        budget.release(size);
+        if (value instanceof RespError) onFailure(value, message);
+      }, (error) => {
+        budget.release(size);
+        onFailure(error, message);
+      });
+    },
+    budget,
+    options,
+  );
 }

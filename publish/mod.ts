@@ -5,5 +5,11 @@
  * @module
  */
 export type { CommandSender, FireAndForget } from "./fire_and_forget.ts";
-export type { OutgoingMessage, PublishOptions, QueueOptions, SendOptions } from "./options.ts";
+export type {
+  FlushOptions,
+  OutgoingMessage,
+  PublishOptions,
+  QueueOptions,
+  SendOptions,
+} from "./options.ts";
 export { Publisher, type PublisherOptions } from "./publisher.ts";

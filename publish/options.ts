@@ -22,7 +22,16 @@ export interface SendOptions {
 
 /** Options for one confirmed message. */
 export interface PublishOptions extends SendOptions {
-  /** Rejects the call with the signal's reason. A message that is not yet written never will be. */
+  /**
+   * Rejects the call with the signal's reason. A message that still waits for a server is withdrawn.
+   * One that a connection has taken, as an open one does during the call, may be published anyway.
+   */
+  signal?: AbortSignal;
+}
+
+/** Options for `flush`. */
+export interface FlushOptions {
+  /** Rejects the call with the signal's reason. The messages stay on their way. */
   signal?: AbortSignal;
 }
 

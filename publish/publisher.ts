@@ -1,18 +1,24 @@
 import {
-  abortable,
   checkRange,
   MAX_DELAY,
   notify,
   onAbort,
+  RECONNECT_OPTIONS,
   resolveSettings,
 } from "../connection/_internal.ts";
 import { ConnectionError, type ReconnectOptions } from "../connection/mod.ts";
-import { Budget } from "./_budget.ts";
+import { Budget, QUEUE_OPTIONS } from "./_budget.ts";
 import { toJson, toMessage } from "./_message.ts";
 import { Outbox } from "./_outbox.ts";
 import { createWritable, type Pipe, publishAll } from "./_pipeline.ts";
 import { type CommandSender, type FireAndForget, fireAndForget, wrap } from "./fire_and_forget.ts";
-import type { OutgoingMessage, PublishOptions, QueueOptions, SendOptions } from "./options.ts";
+import type {
+  FlushOptions,
+  OutgoingMessage,
+  PublishOptions,
+  QueueOptions,
+  SendOptions,
+} from "./options.ts";
 
 /** Options for {@linkcode Publisher}. Callbacks are not awaited, and may throw. */
 export interface PublisherOptions extends ReconnectOptions, QueueOptions {
@@ -29,6 +35,8 @@ export interface PublisherOptions extends ReconnectOptions, QueueOptions {
    */
   closeTimeout?: number;
 }
+
+const OPTIONS = [...RECONNECT_OPTIONS, ...QUEUE_OPTIONS, "closeTimeout", "queueTimeout"];
 
 /**
  * Publishes to Redis Pub/Sub, pipelined, over a connection that heals itself.
@@ -60,8 +68,8 @@ export class Publisher implements FireAndForget, AsyncDisposable {
 
   /** Starts connecting. Throws a `TypeError` or a `RangeError` for a bad URL or option. */
   constructor(url: string | URL, options: PublisherOptions = {}) {
+    const settings = resolveSettings(url, options, OPTIONS);
     const { signal, onConnect, onDisconnect, onError } = options;
-    const settings = resolveSettings(url, options);
     const queueTimeout = checkRange("queueTimeout", options.queueTimeout ?? 30_000, 0, MAX_DELAY);
     this.#closeTimeout = checkRange("closeTimeout", options.closeTimeout ?? 5000, 0, MAX_DELAY);
     this.#budget = new Budget(options);
@@ -70,10 +78,14 @@ export class Publisher implements FireAndForget, AsyncDisposable {
       onDisconnect: (error) => notify(onDisconnect, [error], onError),
       onError: (error) => notify(onError, [error]),
     });
-    this.#sender = fireAndForget((message, onFailure) => {
-      if (this.#closed) throw this.#closed.cause;
-      this.#outbox.submit(message, undefined, onFailure);
-    }, options);
+    this.#sender = fireAndForget(
+      (message, onFailure) => {
+        if (this.#closed) throw this.#closed.cause;
+        this.#outbox.submit(message, undefined, onFailure);
+      },
+      this.#budget,
+      options,
+    );
     this.#pipe = {
       budget: this.#budget,
       publish: (message, signal) => this.#publish(() => message, signal),
@@ -86,7 +98,7 @@ export class Publisher implements FireAndForget, AsyncDisposable {
     if (signal?.aborted) abort();
   }
 
-  /** Fire-and-forget publishing through a connection that you open and close yourself. */
+  /** Fire-and-forget publishing through a connection of your own. `flush` before you close that. */
   static wrap(sender: CommandSender, options: QueueOptions = {}): FireAndForget {
     return wrap(sender, options);
   }
@@ -145,6 +157,11 @@ export class Publisher implements FireAndForget, AsyncDisposable {
     return this.#sender.sendJson(channel, value, options);
   }
 
+  /** Resolves when `pending` is 0: each message has then been confirmed, or has failed. */
+  flush(options?: FlushOptions): Promise<void> {
+    return this.#sender.flush(options);
+  }
+
   /**
    * Publishes a source's messages while you iterate, and yields their counts in order. It runs up
    * to 1,024 messages ahead, so some that follow a failure or a `break` may have been published.
@@ -192,8 +209,9 @@ export class Publisher implements FireAndForget, AsyncDisposable {
     const { signal } = this.#impatience;
     if (this.#closeTimeout === 0) this.#impatience.abort();
     const timer = setTimeout(() => this.#impatience.abort(), this.#closeTimeout);
-    while (this.#budget.length > 0 && !signal.aborted) {
-      await abortable(this.#budget.released(), signal).catch(() => {});
+    // With nothing to wait for, the links end in this tick.
+    if (this.#budget.length > 0 && !signal.aborted) {
+      await this.#budget.emptied(signal).catch(() => {});
     }
     clearTimeout(timer);
     this.#forgetSignal();

@@ -1,3 +1,4 @@
+import { parseGoDuration } from "../../connection/_internal.ts";
 import { ConfigError, type Environment } from "./config_error.ts";
 import { unsetVariables } from "./directive.ts";
 import { readText } from "./read_text.ts";
@@ -7,9 +8,6 @@ const PLACEHOLDER = /\\([{}])|\{(env|file)\.([^{}]+)\}/g;
 // What is left of a mistyped placeholder, or of one in another tool's syntax.
 const LOOKS_UNRESOLVED = /\$\{\w+[^{}]*\}|\{ *(?:\$|(?:env|file|args|vars)\b)|%env\(/i;
 const IS_UNRESOLVED = /^(?:\$?\{+[\w$. :-]+\}+|\$[A-Z][A-Z\d]*_[A-Z\d_]+|%env\(.*\)%)$/;
-
-const MILLISECONDS = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 };
-const DURATION_PART = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h|d)/gy;
 
 function unexpected({ place, directive }: Token, text: string, wanted: string): ConfigError {
   // Only what looks like an amount is quoted back: anything else may be a misplaced secret.
@@ -68,14 +66,10 @@ export class Values {
   /** Milliseconds, from Go's notation and Caddy's `d` for days. */
   duration(token: Token): number {
     const text = this.text(token);
-    const parts = [...text.matchAll(DURATION_PART)];
-    if (text !== "0" && (text === "" || parts.map(([part]) => part).join("") !== text)) {
+    const total = parseGoDuration(text);
+    if (total === undefined) {
       throw unexpected(token, text, "a time with its unit, such as 40s, 1m30s or 0");
     }
-    const total = parts.reduce(
-      (sum, [, amount, unit]) => sum + +amount * MILLISECONDS[unit as keyof typeof MILLISECONDS],
-      0,
-    );
     // 0 means "off", which a very short time must not turn into.
     return total > 0 ? Math.max(1, Math.round(total)) : 0;
   }

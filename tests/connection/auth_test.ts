@@ -3,7 +3,7 @@ import { inspect } from "node:util";
 import { Connection, Subscriber } from "../../connection/mod.ts";
 import { cli } from "../support/redis_cli.ts";
 import { startRedis } from "../support/redis_server.ts";
-import { HAS_ACL, recorder, take, takeTexts, text } from "./support.ts";
+import { HAS_ACL, recorder, startScriptedServer, take, takeTexts, text } from "./support.ts";
 
 async function startGuarded(password, config = []) {
   const redis = await startRedis({ config: [`requirepass "${password}"`, ...config] });
@@ -98,4 +98,20 @@ Deno.test("The dial timeout bounds a credentials callback that hangs", async () 
     code: "auth_failed",
     message: /gave no/,
   });
+});
+
+Deno.test("A refusal reads the same whatever the password is, so it gives none away", async () => {
+  await using guarded = await startGuarded("right");
+  await using open = await startRedis();
+  await using echoing = await startScriptedServer(([, password]) => `-ERR no ${password} here\r\n`);
+  for (const { port } of [guarded, open, echoing]) {
+    const errors = await Promise.all(
+      ["hunter2", "password", "user", "invalid", "ERR", "e"].map((password) =>
+        Connection.connect(`redis://:${password}@127.0.0.1:${port}`).catch((error) => error)
+      ),
+    );
+    for (const { code, message, cause } of errors) {
+      deepEqual([code, message, cause], ["auth_failed", errors[0].message, undefined]);
+    }
+  }
 });

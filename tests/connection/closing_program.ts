@@ -8,9 +8,9 @@ const [how, ...urls] = Deno.args;
 
 async function closeAfter(url: string, wait: number | undefined) {
   const abort = new AbortController();
-  const options = { signal: abort.signal, dialTimeout: 0, readTimeout: 0, closeTimeout: 20 };
+  const options = { signal: abort.signal, dialTimeout: 0, readTimeout: 0 };
   const subscriber = new Subscriber(url, options);
-  const publisher = new Publisher(url, options);
+  const publisher = new Publisher(url, { ...options, closeTimeout: 20 });
   const connecting = Connection.connect(url, options).catch(() => {});
   subscriber.subscribe("news");
   subscriber.ssubscribe("shard");

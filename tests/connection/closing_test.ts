@@ -12,7 +12,7 @@ const STATES = {
   "the handshake": [() => "", (server) => server.commands.length > 0],
   "a subscribe": [
     ([name]) => name === "SUBSCRIBE" ? "" : undefined,
-    (server) => server.commands.length > 1,
+    (server) => server.commands.some(([name]) => name === "SUBSCRIBE"),
   ],
   "the backoff": [() => "-LOADING wait\r\n", (_, seen) => seen.errors.length > 3],
   "a pending read": [() => undefined, (_, seen) => seen.connects > 0],

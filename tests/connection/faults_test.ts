@@ -143,7 +143,8 @@ Deno.test("Subscriber restores 1,000 channels after refusals and a cut at 400 ac
   await proxy.stop();
   const channels = Array.from({ length: 1000 }, (_, i) => `channel:${i}`);
   const acks = channels.slice(0, 400).map((name, i) => frame(["subscribe", name, i + 1])).join("");
-  proxy.onLink = (link) => proxy.accepted === 1 && link.cutAfter(`+PONG\r\n${acks}`.length);
+  const opening = `+PONG\r\n*3\r\n$6\r\nmaster\r\n:0\r\n*0\r\n${acks}`;
+  proxy.onLink = (link) => proxy.accepted === 1 && link.cutAfter(opening.length);
   const seen = recorder();
   let active;
   await using subscriber = new Subscriber(proxy.url, {
@@ -155,7 +156,7 @@ Deno.test("Subscriber restores 1,000 channels after refusals and a cut at 400 ac
   await proxy.start();
   await subscribed;
   deepEqual((await active).sort(), channels.toSorted());
-  deepEqual([proxy.accepted, seen.errors.at(-1).code], [2, "connection_lost"]);
+  deepEqual([proxy.accepted, seen.disconnects[0].code], [2, "connection_lost"]);
   await until(async () => await cli(redis, "PUBLISH", "channel:0", "x") === 1);
 });
 

@@ -7,7 +7,14 @@ import { cli } from "../support/redis_cli.ts";
 import { startRedis } from "../support/redis_server.ts";
 import { startSentinel } from "../support/sentinel.ts";
 import { until } from "../support/until.ts";
-import { frame, recorder, startScriptedServer, takeTexts, text } from "./support.ts";
+import {
+  frame,
+  longestBackoffs,
+  recorder,
+  startScriptedServer,
+  takeTexts,
+  text,
+} from "./support.ts";
 
 async function portOf(connection) {
   return Number(text((await connection.command(["CONFIG", "GET", "port"]))[1]));
@@ -44,7 +51,7 @@ Deno.test("Sentinel finds the master past a dead seed, with a password for each"
   await rejects(Connection.connect(url(":guard@", "master_name=other")), /no master named "other"/);
   await rejects(
     Connection.connect(`redis://:data@127.0.0.1:${set.master.port}?master_name=main`),
-    /does not serve as a Sentinel/,
+    /it is no Sentinel/,
   );
 });
 
@@ -117,4 +124,53 @@ Deno.test("Sentinel's master is used where it refuses ROLE, and left on READONLY
     await rejects(connection.command(write), { name: "RespError", message: /READONLY/ });
     equal((await connection.closed).code, "not_master");
   }
+});
+
+Deno.test("Sentinel's master must answer every ROLE within the dial timeout", async () => {
+  let roles = 0;
+  await using master = await startScriptedServer(([name]) =>
+    name === "ROLE" && ++roles % 2 === 0 ? "" : undefined
+  );
+  await using sentinel = await startScriptedSentinel(() => master.port);
+  const seen = recorder();
+  const options = { ...seen.options, dialTimeout: 500, readTimeout: 0 };
+  await using _publisher = new Publisher(`${sentinel.url}?master_name=main`, options);
+  match((await seen.error("timeout")).message, RegExp(`${master.port}: it was not ready`));
+});
+
+for (const state of ["a backoff", "a dial that hangs"]) {
+  Deno.test(`Sentinel's announcement ends ${state}`, async () => {
+    await using promoted = await startRedis();
+    await using mute = await startScriptedServer(() => "");
+    let master = state === "a backoff" ? freePort() : mute.port;
+    await using sentinel = await startScriptedSentinel(() => master);
+    // The first wait is then more than an hour.
+    using backoffs = longestBackoffs(100_000);
+    const url = `${sentinel.url}?master_name=main`;
+    await using subscriber = new Subscriber(url, { dialTimeout: 0, readTimeout: 0 });
+    const watches = () => sentinel.commands.filter(([name]) => name === "SUBSCRIBE").length;
+    await until(() => mute.commands.length > 0 || (backoffs.delays.length > 0 && watches() === 3));
+
+    const words = `main 127.0.0.1 ${master} 127.0.0.1 ${master = promoted.port}`;
+    for (const socket of sentinel.sockets) {
+      socket.write(frame(["message", "+switch-master", words]));
+    }
+    await until(() => subscriber.connected);
+  });
+}
+
+Deno.test("Sentinels that disagree on a dead master do not end every backoff", async () => {
+  const dead = [freePort(), freePort()];
+  await using one = await startScriptedSentinel(() => dead[0]);
+  await using other = await startScriptedSentinel(() => dead[1]);
+  using _backoffs = longestBackoffs(100_000);
+  const seen = recorder();
+  const url = `${one.url}?master_name=main&addr=127.0.0.1:${other.port}`;
+  await using _subscriber = new Subscriber(url, seen.options);
+  await until(() => one.commands.filter(([name]) => name === "SUBSCRIBE").length >= 2);
+  // Once this is acted on, so is the answer ahead of it.
+  const [socket] = one.sockets;
+  socket.write("+unasked\r\n");
+  await until(() => !one.sockets.has(socket));
+  equal(seen.errors.length, 2);
 });

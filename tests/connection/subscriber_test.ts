@@ -3,7 +3,17 @@ import { Connection, Subscriber } from "../../connection/mod.ts";
 import { cli } from "../support/redis_cli.ts";
 import { startRedis } from "../support/redis_server.ts";
 import { until } from "../support/until.ts";
-import { callsOf, HAS_ACL, HAS_SHARDS, recorder, take, takeTexts } from "./support.ts";
+import {
+  callsOf,
+  HAS_ACL,
+  HAS_SHARDS,
+  recorder,
+  startScriptedServer,
+  take,
+  takeTexts,
+} from "./support.ts";
+
+const VERBS = ["", "un"].flatMap((un) => ["", "p", "s"].map((kind) => `${kind}${un}subscribe`));
 
 for (const protocol of [2, 3]) {
   Deno.test(`Subscriber gets a message and a pmessage for one publish in RESP${protocol}`, async () => {
@@ -27,7 +37,7 @@ for (const protocol of [2, 3]) {
     await subscriber.ssubscribe("a", "b");
     await cli(redis, "SPUBLISH", "b", "x");
     deepEqual((await take(subscriber)).map((m) => [m.kind, m.channel]), [["smessage", "b"]]);
-    await subscriber.sunsubscribe();
+    await subscriber.unsubscribeAll();
     deepEqual(await cli(redis, "PUBSUB", "SHARDCHANNELS"), []);
     await subscriber.ssubscribe("a");
     equal(await cli(redis, "SPUBLISH", "a", "x"), 1);
@@ -92,7 +102,7 @@ Deno.test("Subscriber ends in the state of the last call, and subscribes once", 
     subscriber.subscribe("a"),
   ]);
   deepEqual(await cli(redis, "PUBSUB", "CHANNELS"), ["a"]);
-  await rejects(subscriber.subscribe(["a"]), TypeError);
+  await rejects(subscriber.subscribe("a", {}), TypeError);
 });
 
 Deno.test("Subscriber hands itself to onConnect, and survives callbacks that throw", async () => {
@@ -145,7 +155,7 @@ Deno.test("Subscriber rejects only the call whose channel Redis refuses", async 
 
   // Redis cuts a client whose channel is revoked. The others must come back without it.
   await cli(redis, "ACL", "SETUSER", "ada", "resetchannels", "&open:2");
-  await seen.connected(3);
+  await until(() => seen.errors.length > 2);
   deepEqual(await cli(redis, "PUBSUB", "CHANNELS"), ["open:2"]);
   match(seen.errors[1].message, /subscribing to "open:1"/);
 });
@@ -215,4 +225,37 @@ Deno.test("Subscriber carries on where HELLO, CLIENT, INFO, ROLE and PING are re
   await cli(redis, "PUBLISH", "news", "x");
   deepEqual(await takeTexts(subscriber), ["x"]);
   ok(seen.errors.length === 0 && seen.disconnects.length === 0);
+});
+
+Deno.test("Subscriber changes nothing for an empty list, and everything for unsubscribeAll", async () => {
+  await using redis = await startRedis();
+  await using subscriber = new Subscriber(redis.url);
+  await Promise.all([subscriber.subscribe("a"), subscriber.psubscribe("a*")]);
+  for (const verb of VERBS) await Promise.all([subscriber[verb](...[]), subscriber[verb]([])]);
+  equal(await cli(redis, "PUBLISH", "a", "x"), 2);
+  await subscriber.unsubscribeAll();
+  equal(await cli(redis, "PUBLISH", "a", "x"), 0);
+});
+
+Deno.test("Subscriber's calls take an array and a signal, which ends only the wait", async () => {
+  await using server = await startScriptedServer(([name]) =>
+    /SUBSCRIBE/.test(name) ? "" : undefined
+  );
+  await using subscriber = new Subscriber(server.url);
+  await until(() => subscriber.connected);
+  const before = server.commands.length;
+  for (const verb of VERBS) {
+    await rejects(subscriber[verb](["never"], { signal: AbortSignal.abort() }), {
+      name: "AbortError",
+    });
+    const abort = new AbortController();
+    const call = subscriber[verb](["a"], { signal: abort.signal });
+    abort.abort(verb);
+    await rejects(call, (reason) => reason === verb);
+    await rejects(subscriber[verb](["a"], { singal: abort.signal }), /TypeError.*"singal"/);
+    await rejects(subscriber[verb](["a"], ["b"], ["c"]), TypeError);
+  }
+  const sent = () => server.commands.slice(before).filter(([name]) => name !== "PING");
+  await until(() => sent().length === VERBS.length);
+  deepEqual(sent(), VERBS.map((verb) => [verb.toUpperCase(), "a"]));
 });

@@ -99,3 +99,20 @@ function usualReply([name, channel]) {
   if (name === "PING") return "+PONG\r\n";
   return /PUBLISH$/.test(name) ? ":0\r\n" : "+OK\r\n";
 }
+
+/** Takes the jitter out of every backoff, so that each is its longest, and lists them in `delays`. */
+export function longestBackoffs(factor = 1) {
+  const [random, setTimer] = [Math.random, globalThis.setTimeout];
+  const delays = [];
+  let drawn = false;
+  Math.random = () => (drawn = true, factor);
+  globalThis.setTimeout = (callback, delay, ...rest) => {
+    if (drawn) delays.push(delay);
+    drawn = false;
+    return setTimer(callback, delay, ...rest);
+  };
+  return {
+    delays,
+    [Symbol.dispose]: () => void ([Math.random, globalThis.setTimeout] = [random, setTimer]),
+  };
+}

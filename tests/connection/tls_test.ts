@@ -1,7 +1,8 @@
-import { deepEqual, equal, ok, rejects } from "node:assert/strict";
+import { deepEqual, equal, ok, rejects, throws } from "node:assert/strict";
 import { once } from "node:events";
 import { connect } from "node:net";
 import { createServer } from "node:tls";
+import { isTlsFailure } from "../../connection/_tls_socket.ts";
 import { Connection, Subscriber } from "../../connection/mod.ts";
 import { startCluster } from "../support/cluster.ts";
 import { freePort } from "../support/ports.ts";
@@ -158,4 +159,69 @@ Deno.test("TLS reaches Cluster nodes that announce an IP under the first host's 
   equal(await connection.command(["SET", "k", "v"]), "OK");
   await connection.close();
   await rejects(connection.command(["PING"]), { message: RegExp(`127.0.0.1:${port}`) });
+});
+
+Deno.test("TLS failures are told by their code, whatever the host is called", () => {
+  for (const host of ["alerts.example.com", "certificate-store"]) {
+    const message = `getaddrinfo ENOTFOUND ${host}`;
+    equal(isTlsFailure(Object.assign(new Error(message), { code: "ENOTFOUND" })), false);
+    equal(isTlsFailure(new Error(message)), false);
+  }
+  for (const code of ["CERT_HAS_EXPIRED", "UNABLE_TO_VERIFY_LEAF_SIGNATURE", "INVALID_PURPOSE"]) {
+    ok(isTlsFailure(Object.assign(new Error(), { code })), code);
+  }
+});
+
+/** Dials with TLS a server that answers the first bytes with these. */
+async function dialAnswering(answer) {
+  using listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
+  const failed = Connection.connect(`rediss://127.0.0.1:${listener.addr.port}`).catch((e) => e);
+  using conn = await listener.accept();
+  await conn.read(new Uint8Array(16_384));
+  await conn.write(answer);
+  return await failed;
+}
+
+Deno.test("TLS takes each of a server's alerts for a refusal", async () => {
+  for (const alert of [10, 20, 40, 42, 43, 44, 45, 46, 47, 48, 49, 50, 51, 70, 71, 80, 112, 116]) {
+    const error = await dialAnswering(Uint8Array.of(21, 3, 3, 0, 2, 2, alert));
+    equal(error.code, "tls_failed", `${alert}: ${error.message} ${error.cause?.code}`);
+  }
+});
+
+Deno.test("TLS on one side only is an error that names the other scheme", async () => {
+  await using secure = await startSecure();
+  await rejects(Connection.connect(`redis://127.0.0.1:${secure.port}`), /use rediss:\/\//);
+  const plain = `rediss://127.0.0.1:${secure.redis.port}`;
+  await rejects(Connection.connect(plain, { dialTimeout: 1000 }), /use redis:\/\//);
+  const { code, message } = await dialAnswering(new TextEncoder().encode("-ERR what?\r\n"));
+  deepEqual([code, /is not TLS .*use redis:\/\//.test(message)], ["tls_failed", true]);
+
+  // Neither hint belongs on a port that is closed, or on a certificate that is refused.
+  for (const url of [secure.url, `rediss://127.0.0.1:${freePort()}`, `127.0.0.1:${freePort()}`]) {
+    await rejects(Connection.connect(url), (error) => !error.message.includes("if this port"));
+  }
+});
+
+Deno.test("A payload's buffer cannot be transferred, with TLS or without, and a copy can", async () => {
+  await using secure = await startSecure();
+  await using connection = await Connection.connect(secure.redis.url);
+  for (const url of [secure.redis.url, `${secure.url}?tls_ca_file=${secure.dir}/ca.crt`]) {
+    const seen = recorder();
+    await using subscriber = new Subscriber(url, seen.options);
+    await subscriber.subscribe("news");
+    // Enough for some to span two reads, and one that spans many.
+    const payloads = [...Array(300).fill("x".repeat(1000)), "y".repeat(200_000)];
+    await Promise.all(payloads.map((payload) => connection.command(["PUBLISH", "news", payload])));
+    const messages = await take(subscriber, payloads.length);
+    for (const { payload } of messages) {
+      throws(() => structuredClone(payload, { transfer: [payload.buffer] }));
+      throws(() => new ReadableStream({ type: "bytes", start: (c) => c.enqueue(payload) }));
+      const copy = payload.slice();
+      equal(structuredClone(copy, { transfer: [copy.buffer] }).length, payload.length);
+    }
+    await connection.command(["PUBLISH", "news", "next"]);
+    deepEqual([await takeTexts(subscriber), seen.disconnects], [["next"], []]);
+    deepEqual(messages.map((message) => message.text()), payloads);
+  }
 });

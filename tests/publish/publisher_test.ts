@@ -181,6 +181,44 @@ Deno.test("Publisher.wrap sends through a connection that it does not own", asyn
   deepEqual(drops, ["queue_full", "closed"]);
 });
 
+Deno.test("Publisher.wrap's flush waits for every reply, unless its signal aborts", async () => {
+  const replies = [];
+  const sender = { command: () => new Promise((resolve) => replies.push(resolve)) };
+  const wrapped = Publisher.wrap(sender);
+  await wrapped.flush();
+  wrapped.send("news", "a");
+  wrapped.send("news", "b");
+  const flushed = wrapped.flush().then(() => wrapped.pending);
+  const impatience = new AbortController();
+  const aborted = wrapped.flush({ signal: impatience.signal });
+  impatience.abort(new Error("enough"));
+  await rejects(aborted, /enough/);
+  replies[0](1);
+  await until(() => wrapped.pending === 1);
+  replies[1](1);
+  equal(await flushed, 0);
+});
+
+Deno.test("Publisher's flush resolves once Redis has every message, and leaves it open", async () => {
+  await using redis = await startRedis();
+  await using publisher = new Publisher(redis.url);
+  for (let i = 0; i < 1000; i++) publisher.send("news", "x");
+  equal(publisher.pending, 1000);
+  await publisher.flush();
+  deepEqual([publisher.pending, publisher.dropped], [0, 0]);
+  equal(await publisher.publish("news", "more"), 0);
+});
+
+Deno.test("Each client names an unknown option, and lists the ones that it has", async () => {
+  const url = "redis://127.0.0.1:1";
+  const naming = (name, known) => ({ name: "TypeError", message: RegExp(`"${name}".*${known}`) });
+  throws(() => new Publisher(url, { password: "x" }), naming("password", "credentials"));
+  throws(() => new Subscriber(url, { onDrop() {} }), naming("onDrop", "onError"));
+  throws(() => new Subscriber(url, { tls: { caCerts: [] } }), naming("caCerts", "ca,"));
+  throws(() => Publisher.wrap({ command() {} }, { maxQueue: 1 }), naming("maxQueue", "onDrop"));
+  await rejects(Connection.connect(url, { onError() {} }), naming("onError", "onPush"));
+});
+
 Deno.test("Publisher.wrap survives a sender that throws", () => {
   const errors = [];
   const sender = {

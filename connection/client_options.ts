@@ -26,8 +26,8 @@ export interface TlsOptions {
   skipVerify?: boolean;
 }
 
-/** Options that every client takes. Each one overrides its counterpart in the URL. */
-export interface ConnectionOptions {
+/** Options that every client takes. Each overrides its counterpart in the URL. */
+export interface ClientOptions {
   /** Closes the client at once when it aborts, in whatever state. */
   signal?: AbortSignal;
   /**
@@ -62,7 +62,7 @@ export interface ConnectionOptions {
 }
 
 /** Options of the clients that reconnect by themselves. */
-export interface ReconnectOptions extends ConnectionOptions {
+export interface ReconnectOptions extends ClientOptions {
   /**
    * Milliseconds of silence before a `PING`. Four silent intervals end the connection. 0 is off.
    * @default {5000}
@@ -73,8 +73,11 @@ export interface ReconnectOptions extends ConnectionOptions {
    * @default {30000}
    */
   maxReconnectDelay?: number;
-  /** Called when a connection that was in use is lost. It is not called on `close()`. */
+  /**
+   * Called when a connection that was in use is lost, which for a subscriber can be before the
+   * first `onConnect`. It is not called again until after an `onConnect`, nor on `close()`.
+   */
   onDisconnect?: (error: Error) => unknown;
-  /** Called for each failed dial, and with whatever another callback throws or rejects with. */
+  /** Called for each failed dial or refused subscription, and with what another callback throws. */
   onError?: (error: Error) => unknown;
 }
