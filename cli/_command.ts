@@ -1,4 +1,6 @@
 import type { parseArgs, ParseArgsOptionsConfig } from "node:util";
+import { blocking } from "./_blocking.ts";
+import { escapeControls } from "./_escape.ts";
 
 /** The values of the flags that `Options` declares. */
 export type Flags<Options extends ParseArgsOptionsConfig> = ReturnType<
@@ -38,7 +40,7 @@ const encoder = new TextEncoder();
 export async function writeOut(data: string | Uint8Array): Promise<void> {
   const bytes = typeof data === "string" ? encoder.encode(data) : data;
   try {
-    for (let done = 0; done < bytes.length;) done += await Deno.stdout.write(bytes.subarray(done));
+    for (let done = 0; done < bytes.length;) done += await blocking(1).write(bytes.subarray(done));
   } catch (error) {
     if (error instanceof Deno.errors.BrokenPipe) Deno.exit(0);
     throw error;
@@ -49,10 +51,15 @@ export async function writeOut(data: string | Uint8Array): Promise<void> {
 export function writeErr(text: string): void {
   const bytes = encoder.encode(text);
   try {
-    for (let done = 0; done < bytes.length;) done += Deno.stderr.writeSync(bytes.subarray(done));
+    for (let done = 0; done < bytes.length;) done += blocking(2).writeSync(bytes.subarray(done));
   } catch {
     // A closed pipe or a full disk: there is nowhere left to say so.
   }
+}
+
+/** Tells the user of something that does not end the command. `text` may be anyone's. */
+export function note(text: string): void {
+  writeErr(`${painter(Deno.stderr)("dim", escapeControls(text))}\n`);
 }
 
 const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };

@@ -1,5 +1,5 @@
-// Terminals act on these, and some readers end a line at them.
-const CONTROLS = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+// Terminals act on these or reorder text by them, and some readers end a line at them.
+const CONTROLS = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 const SHORT: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\t" };
 
 /** Keeps someone else's text to one harmless line, with JSON's escapes. Tabs stay. */

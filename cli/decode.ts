@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import { RespProtocolError } from "../resp/mod.ts";
-import { type Command, defineCommand, painter, UsageError, writeErr } from "./_command.ts";
-import { escapeControls } from "./_escape.ts";
+import { type Command, defineCommand, note, painter, UsageError } from "./_command.ts";
+import { FileError, openSource } from "./_source.ts";
 import { suggest } from "./_suggest.ts";
 import { type CaptureOptions, CaptureReader } from "./codec/capture_reader.ts";
 import { explainFormat, HEAD_LENGTH, isRdb } from "./codec/foreign_formats.ts";
@@ -9,7 +9,6 @@ import { JsonPrinter } from "./codec/json_printer.ts";
 import { listParts, type Part } from "./codec/manifest.ts";
 import { Output } from "./codec/output.ts";
 import { Progress } from "./codec/progress.ts";
-import { fileError, openSource } from "./codec/source.ts";
 import { TextPrinter } from "./codec/text_printer.ts";
 
 /** Each flag, its decoder option, and the most that it takes. The printers recurse by depth. */
@@ -85,13 +84,13 @@ async function decodePart(part: Part, reader: CaptureReader, out: Output): Promi
     for (let chunk; (chunk = await source.read());) {
       if (head.length < HEAD_LENGTH) head = Buffer.concat([head, chunk.subarray(0, HEAD_LENGTH)]);
       if (part.isBase && isRdb(head)) {
-        const note = "the base is an RDB snapshot, which is skipped; the commands since it follow";
-        return writeErr(`respire decode: ${escapeControls(source.name)}: ${note}\n`);
+        const text = "the base is an RDB snapshot, which is skipped; the commands since it follow";
+        return note(`respire decode: ${source.name}: ${text}`);
       }
       progress.makeWay();
       reader.push(chunk);
       out.flush();
-      progress.advance(chunk.length);
+      progress.show();
     }
     reader.end();
   } catch (error) {
@@ -99,7 +98,7 @@ async function decodePart(part: Part, reader: CaptureReader, out: Output): Promi
     out.flush();
     // Judging the format only after a failure means that a live pipe never waits for more bytes.
     const foreign = reader.hasPrinted ? undefined : explainFormat(head);
-    throw fileError(source.name, foreign ?? inFlagTerms(error));
+    throw new FileError(source.name, foreign ?? inFlagTerms(error));
   }
 }
 

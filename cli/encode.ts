@@ -1,12 +1,13 @@
-import { Input, LF, RespWriter, writeValue } from "../resp/_internal.ts";
+import { RespWriter, writeValue } from "../resp/_internal.ts";
 import { type Command, defineCommand, UsageError, writeOut } from "./_command.ts";
 import { escapeControls } from "./_escape.ts";
+import { readLines } from "./_lines.ts";
+import { FileError, openSource } from "./_source.ts";
 import { toAnnotation, toValue } from "./codec/json_value.ts";
 import { Progress } from "./codec/progress.ts";
-import { fileError, openSource } from "./codec/source.ts";
 
 /** Just under the longest string that V8 can hold. */
-const MAX_LINE_LENGTH = 500 * 1024 * 1024;
+const MAX_LINE_MIB = 500;
 
 interface Settings {
   protocol: 2 | 3;
@@ -28,7 +29,11 @@ Options:
 
 Examples:
   echo '["SET","greeting","hello"]' | respire encode | redis-cli --pipe
-  respire decode --format json appendonly.aof | grep -v FLUSHALL | respire encode > new.aof
+
+  # Drop FLUSHALL from an append-only file. Without pipefail, a failed decode goes unnoticed.
+  set -o pipefail
+  respire decode --format json damaged.aof | grep -vi '^\\["flushall"' |
+    respire encode --annotations > repaired.tmp && mv repaired.tmp repaired.aof
 `,
   options: {
     protocol: { type: "string", default: "2" },
@@ -47,26 +52,28 @@ Examples:
 async function encodeFile(path: string, settings: Settings): Promise<void> {
   using source = await openSource(path);
   using progress = new Progress(source);
-  const input = new Input();
   const writer = new RespWriter();
+  const flush = () => {
+    progress.makeWay();
+    return writeOut(forStdout(writer.take()));
+  };
   let number = 1;
-  let chunk: Uint8Array | undefined;
-  do {
-    chunk = await source.read();
-    // The last line may have no line break of its own.
-    input.push(chunk ?? Uint8Array.of(LF));
-    try {
-      for (let line; (line = input.readLine(MAX_LINE_LENGTH)); number++) {
+  try {
+    for await (const lines of readLines(source, MAX_LINE_MIB)) {
+      for (const line of lines) {
         encodeLine(writer, line, settings);
+        number++;
       }
-    } catch (cause) {
-      throw fileError(`${source.name}, line ${number}`, cause);
-    } finally {
-      progress.makeWay();
-      await writeOut(forStdout(writer.take()));
+      await flush();
+      progress.show();
     }
-    progress.advance(chunk?.length ?? 0);
-  } while (chunk);
+  } catch (cause) {
+    await flush();
+    // A failed read has named the file already.
+    throw cause instanceof FileError
+      ? cause
+      : new FileError(`${source.name}, line ${number}`, cause);
+  }
 }
 
 function encodeLine(writer: RespWriter, line: Uint8Array, settings: Settings): void {
@@ -86,7 +93,6 @@ function isCommand(json: unknown): json is string[] {
 }
 
 function readText(line: Uint8Array): string {
-  if (line.at(-1) !== LF) throw new RangeError(`the line is over ${MAX_LINE_LENGTH} bytes long`);
   try {
     return utf8.decode(line);
   } catch (cause) {

@@ -11,6 +11,8 @@
 
 import { parseArgs } from "node:util";
 import { type Command, painter, UsageError, writeErr, writeOut } from "./_command.ts";
+import { escapeControls } from "./_escape.ts";
+import { hideUrls } from "./_secrets.ts";
 import { suggest } from "./_suggest.ts";
 
 /** As in deno.json, which `deno pack` leaves out of its tarball. */
@@ -56,7 +58,7 @@ async function runCommand(command: Command, args: string[]): Promise<number | vo
   try {
     parsed = parseArgs(config);
   } catch (cause) {
-    throw new UsageError((cause as Error).message, { cause });
+    throw new UsageError((cause as Error).message.replaceAll("\n", " "), { cause });
   }
   return await command.run(parsed.values, parsed.positionals);
 }
@@ -82,7 +84,9 @@ async function main(args: string[]): Promise<number> {
     return await dispatch(args) ?? 0;
   } catch (error) {
     const program = COMMANDS.has(args[0]) ? `respire ${args[0]}` : "respire";
-    const message = error instanceof Error ? error.message : String(error);
+    // Any message may quote an argument, a file or a server.
+    const text = error instanceof Error ? error.message : String(error);
+    const message = escapeControls(hideUrls(text, args));
     writeErr(`${painter(Deno.stderr)("red", `${program}:`)} ${message}\n`);
     if (!(error instanceof UsageError)) return 1;
     writeErr(`Run "${program} --help" for usage.\n`);

@@ -1,8 +1,8 @@
 import { Buffer, isUtf8 } from "node:buffer";
 import { type Message, Subscriber } from "../connection/mod.ts";
-import { type Command, defineCommand, UsageError, writeOut } from "./_command.ts";
+import { type Command, defineCommand, note, UsageError, writeOut } from "./_command.ts";
 import { escapeControls, toJsonLine } from "./_escape.ts";
-import { note, URL_HELP, URL_OPTION, withClient } from "./_redis.ts";
+import { checkChannel, URL_HELP, URL_OPTION, withClient } from "./_redis.ts";
 
 const LF = 0x0a;
 const CR = 0x0d;
@@ -25,7 +25,9 @@ function forTerminal(messages: Message[]): string {
 
 function asJson(messages: Message[]): string {
   return messages.map((message) => {
-    const { channel, pattern, payload } = message;
+    const { channelBytes, pattern, payload } = message;
+    // As decode writes a bulk string, so that encode takes it back.
+    const channel = isUtf8(channelBytes) ? message.channel : { base64: channelBytes.toBase64() };
     const body = isUtf8(payload) ? { payload: message.text() } : { base64: payload.toBase64() };
     return toJsonLine({ channel, pattern, ...body });
   }).join("");
@@ -42,7 +44,7 @@ Options:
 ${URL_HELP}
   -p, --pattern    Take each CHANNEL as a glob pattern
   -f, --format F   text: the payload, with its line ends written as \\n and \\r (default)
-                   json: the channel, the pattern, and the exact payload (or base64, if not UTF-8)
+                   json: the channel, the pattern and the payload, in base64 where not UTF-8
   -n, --count N    Exit after N messages
 
 Examples:
@@ -56,6 +58,7 @@ Examples:
   },
   async run({ url, pattern, format, count }, channels) {
     if (channels.length === 0) throw new UsageError("Name at least one CHANNEL");
+    channels.forEach(checkChannel);
     if (format !== "text" && format !== "json") {
       throw new UsageError(`--format takes text or json, not ${JSON.stringify(format)}`);
     }
@@ -64,17 +67,14 @@ Examples:
     }
     const render = format === "json" ? asJson : Deno.stdout.isTerminal() ? forTerminal : forPipe;
     let left = Number(count ?? Infinity);
-    let subscribed = false;
-    const announce = () => note(`Subscribed to ${escapeControls(channels.join(", "))}`);
-    const onConnect = () => subscribed && announce();
 
     await withClient(
       url,
-      (url, options) => new Subscriber(url, { ...options, onConnect }),
+      "messages published until then are missed",
+      (url, options) => new Subscriber(url, options),
       async (subscriber) => {
         await subscriber[pattern ? "psubscribe" : "subscribe"](...channels);
-        subscribed = true;
-        announce();
+        note(`Subscribed to ${channels.join(", ")}`);
         for await (const batch of subscriber.batches()) {
           await writeOut(render(batch.slice(0, left)));
           if ((left -= batch.length) <= 0) return;

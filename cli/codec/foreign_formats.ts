@@ -9,10 +9,17 @@ const RECORD = "socat -r requests.resp -R replies.resp TCP-LISTEN:6380,bind=127.
 
 const FORMATS: [signature: RegExp, explanation: string][] = [
   [
+    // Loading it and rewriting, as below, would run its commands and leave no trace of them.
+    /^REDIS\d{4}.*\x0caof-preamble\xc0\x01/s,
+    "an append-only file that opens with an RDB snapshot. For the commands after the snapshot, " +
+    'take N from the line "[offset N] RDB looks OK" of "redis-check-rdb FILE", and run ' +
+    '"tail -c +$((N + 1)) FILE | respire decode"',
+  ],
+  [
     RDB,
-    "an RDB snapshot, or an append-only file that opens with one. To get its data as RESP, load " +
-    'it in a spare Redis, run "CONFIG SET aof-use-rdb-preamble no" and "BGREWRITEAOF", and decode ' +
-    "the append-only file that this writes",
+    "an RDB snapshot. To get its data as RESP, load it in a spare Redis, run " +
+    '"CONFIG SET aof-use-rdb-preamble no" and "BGREWRITEAOF", and decode the append-only file ' +
+    "that this writes",
   ],
   [
     /^(\xa1\xb2(\xc3\xd4|\x3c\x4d)|(\xd4\xc3|\x4d\x3c)\xb2\xa1|\n\r\r\n)/,

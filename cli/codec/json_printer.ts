@@ -1,13 +1,13 @@
-import { Buffer, isUtf8 } from "node:buffer";
+import { Buffer, isAscii, isUtf8 } from "node:buffer";
 import { formatDouble } from "../../resp/_internal.ts";
 import * as resp from "../../resp/mod.ts";
+import { escapeControls } from "../_escape.ts";
 import type { Printer } from "./capture_reader.ts";
-import { type Escapes, hex, type Output } from "./output.ts";
+import type { Escapes, Output } from "./output.ts";
 
 const DELETE = 0x7f;
-/** In UTF-8, the controls U+0080 to U+009F are this byte and then their own code. */
-const C1_LEAD = 0xc2;
-const LAST_C1 = 0x9f;
+/** The last character that `escapeControls` changes. */
+const LAST_CONTROL = 0x2069;
 /** A multiple of three, so that the pieces of base64 join with no padding between them. */
 const BASE64_STRIDE = 48 * 1024;
 /** Up to this length, a loop finds ASCII sooner than a call into the runtime does. */
@@ -16,6 +16,12 @@ const SHORT_BULK = 128;
 const ESCAPES: Escapes = Array.from({ length: 256 }, (_, byte) => {
   if (byte === DELETE) return "\\u007f";
   const escape = JSON.stringify(String.fromCharCode(byte)).slice(1, -1);
+  return escape.length > 1 ? escape : undefined;
+});
+
+/** By code point: the escapes of what JSON allows as it is, but a terminal would obey. */
+const CONTROLS = Array.from({ length: LAST_CONTROL + 1 }, (_, code) => {
+  const escape = escapeControls(String.fromCharCode(code));
   return escape.length > 1 ? escape : undefined;
 });
 
@@ -85,16 +91,22 @@ export class JsonPrinter implements Printer {
 
   #bulk(bytes: Uint8Array): void {
     const out = this.#out;
-    const isPlain = isShortAscii(bytes);
+    const isPlain = bytes.length > SHORT_BULK ? isAscii(bytes) : isShortAscii(bytes);
     if (!isPlain && !isUtf8(bytes)) return this.#base64(bytes);
     out.ascii('"');
     let start = 0;
-    // JSON allows the C1 controls as they are, but a terminal would obey them.
-    for (let at = 0; !isPlain && (at = bytes.indexOf(C1_LEAD, at) + 1) > 0;) {
-      if (bytes[at] > LAST_C1) continue;
-      out.escaped(bytes, ESCAPES, start, at - 1);
-      out.ascii(`\\u00${hex(bytes[at])}`);
-      start = at + 1;
+    for (let at = 0; !isPlain && at < bytes.length; at++) {
+      // Only these first bytes of UTF-8 can start a character up to the last control.
+      const lead = bytes[at];
+      if (lead < 0xc2 || lead > 0xe2) continue;
+      const length = lead < 0xe0 ? 2 : 3;
+      let code = (lead & 0x1f) << 6 | bytes[at + 1] & 0x3f;
+      if (length === 3) code = code << 6 | bytes[at + 2] & 0x3f;
+      const escape = code <= LAST_CONTROL && CONTROLS[code];
+      if (!escape) continue;
+      out.escaped(bytes, ESCAPES, start, at);
+      out.ascii(escape);
+      start = at + length;
     }
     out.escaped(bytes, ESCAPES, start);
     out.ascii('"');
@@ -110,7 +122,6 @@ export class JsonPrinter implements Printer {
 }
 
 function isShortAscii(bytes: Uint8Array): boolean {
-  if (bytes.length > SHORT_BULK) return false;
   let bits = 0;
   for (let i = 0; i < bytes.length; i++) bits |= bytes[i];
   return bits < 0x80;

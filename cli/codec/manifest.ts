@@ -1,10 +1,12 @@
 // Since 7.0, Redis keeps its append-only file as several files in a folder, listed by a manifest.
 import { basename, dirname, join } from "node:path";
 import { decodeText, quote } from "../../resp/_internal.ts";
-import { fileError } from "./source.ts";
+import { FileError } from "../_source.ts";
 import { splitWords } from "./split_words.ts";
 
 const DEFAULT_FOLDER = "appendonlydir";
+/** Before 7.0, it is one file. */
+const DEFAULT_FILE = "appendonly.aof";
 const MAX_MANIFEST_SIZE = 1024 * 1024;
 
 /** One file to decode. A base may be an RDB snapshot. */
@@ -16,14 +18,14 @@ export interface Part {
 /** The files that `path` stands for: those that its manifest lists, in order, or just itself. */
 export async function listParts(path: string): Promise<Part[]> {
   try {
-    if (path !== "-" && (await Deno.stat(path)).isDirectory) path = await findManifest(path);
+    if (path !== "-" && (await Deno.stat(path)).isDirectory) path = await findInFolder(path);
     return path.endsWith(".manifest") ? await readManifest(path) : [{ path }];
   } catch (cause) {
-    throw fileError(path, cause);
+    throw new FileError(path, cause);
   }
 }
 
-async function findManifest(folder: string): Promise<string> {
+async function findInFolder(folder: string): Promise<string> {
   const names = await Array.fromAsync(Deno.readDir(folder), ({ name }) => name);
   // Redis writes each new manifest under a temporary name first.
   const found = names.filter((name) => name.endsWith(".manifest") && !name.startsWith("temp-"));
@@ -31,8 +33,11 @@ async function findManifest(folder: string): Promise<string> {
   if (found.length > 1) {
     throw new Error(`Several manifests: give one of ${found.sort().join(", ")}`);
   }
-  if (names.includes(DEFAULT_FOLDER)) return findManifest(join(folder, DEFAULT_FOLDER));
-  throw new Error("The folder has no *.manifest file: give Redis's appendonlydir, or a file");
+  if (names.includes(DEFAULT_FOLDER)) return findInFolder(join(folder, DEFAULT_FOLDER));
+  if (names.includes(DEFAULT_FILE)) return join(folder, DEFAULT_FILE);
+  throw new Error(
+    `The folder has no *.manifest, ${DEFAULT_FOLDER} or ${DEFAULT_FILE}: give a file`,
+  );
 }
 
 async function readManifest(path: string): Promise<Part[]> {

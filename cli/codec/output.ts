@@ -1,3 +1,5 @@
+import { blocking } from "../_blocking.ts";
+
 const BUFFER_SIZE = 256 * 1024;
 /** How many bytes are escaped at a time, and the most that one can become: `\u001b`. */
 const STRIDE = 16 * 1024;
@@ -58,7 +60,7 @@ export class Output {
     const pending = this.#bytes.subarray(0, this.#length);
     this.#length = 0;
     try {
-      for (let at = 0; at < pending.length;) at += Deno.stdout.writeSync(pending.subarray(at));
+      for (let at = 0; at < pending.length;) at += blocking(1).writeSync(pending.subarray(at));
     } catch (error) {
       if (error instanceof Deno.errors.BrokenPipe) Deno.exit(0);
       throw error;

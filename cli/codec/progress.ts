@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { writeErr } from "../_command.ts";
 import { escapeControls } from "../_escape.ts";
-import type { Source } from "./source.ts";
+import type { Source } from "../_source.ts";
 
 const FIRST_DELAY = 500;
 const INTERVAL = 100;
@@ -12,7 +12,6 @@ export class Progress implements Disposable {
   readonly #source: Source;
   readonly #sharesScreen = Deno.stdout.isTerminal();
   #due: number;
-  #done = 0;
   #shown = false;
 
   constructor(source: Source) {
@@ -27,15 +26,15 @@ export class Progress implements Disposable {
     if (this.#sharesScreen) this.#clear();
   }
 
-  advance(bytes: number): void {
-    this.#done += bytes;
+  /** Call after each read. */
+  show(): void {
     if (performance.now() < this.#due) return;
     if (!this.#sharesScreen) this.#due = performance.now() + INTERVAL;
-    const { name, size } = this.#source;
-    const share = size ? ` (${Math.min(100, Math.floor(100 * this.#done / size))}%)` : "";
+    const { name, size, offset } = this.#source;
+    const share = size ? ` (${Math.min(100, Math.floor(100 * offset / size))}%)` : "";
     // A line that wraps could not be cleared.
     const label = escapeControls(basename(name)).slice(-40);
-    writeErr(`${CLEAR_LINE}${label}: ${(this.#done / 1e6).toFixed(1)} MB${share}`);
+    writeErr(`${CLEAR_LINE}${label}: ${(offset / 1e6).toFixed(1)} MB${share}`);
     this.#shown = true;
   }
 

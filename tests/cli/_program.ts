@@ -10,6 +10,9 @@ function command(args, { env, permissions = ["-A"], cwd }, stdio) {
   });
 }
 
+/** What must never reach a terminal as it is. */
+export const RAW_CONTROL = /(?!\n)[\p{Cc}\p{Bidi_Control}\u2028\u2029]/u;
+
 const PIPES = { stdin: "piped", stdout: "piped", stderr: "piped" };
 
 /** Runs to the end, with `input` as standard input. */
@@ -39,6 +42,19 @@ export function spawn(args, options = {}) {
       await Promise.allSettled([child.stdin.abort(), child.stdout.cancel()]);
     },
   };
+}
+
+/** Runs a bash script in which `respire` is the program, and other programs are the real ones. */
+export async function shell(script, { cwd, env } = {}) {
+  const define = 'respire() { "$DENO" run -q -A --config "${ROOT}deno.json" "$MAIN" "$@"; }';
+  const { code, stdout, stderr } = await new Deno.Command("bash", {
+    args: ["-c", `${define}\n${script}`],
+    cwd,
+    stdin: "null",
+    ...cleanEnv({ DENO: Deno.execPath(), ROOT, MAIN, ...env }),
+  }).output();
+  const text = (bytes) => new TextDecoder().decode(bytes);
+  return { code, stdout: text(stdout), stderr: text(stderr) };
 }
 
 /** A folder that is removed at the end of its scope, holding `files`. */

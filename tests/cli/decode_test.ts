@@ -4,7 +4,7 @@ import { CaptureReader } from "../../cli/codec/capture_reader.ts";
 import { raw, splits } from "../resp/_support.ts";
 import { cli } from "../support/redis_cli.ts";
 import { redisMajorVersion, startRedis } from "../support/redis_server.ts";
-import { folder, respire, spawn } from "./_program.ts";
+import { folder, RAW_CONTROL, respire, spawn } from "./_program.ts";
 
 const decode = (input, ...args) => respire(["decode", ...args], { input, permissions: [] });
 const decodeFiles = (...paths) =>
@@ -50,13 +50,16 @@ Deno.test("decode prints as redis-cli does, with no permission", async () => {
 });
 
 Deno.test("decode lets no control character through, in either format", async () => {
-  const text = "\x1b[2J\x07\x7f\u009b£";
-  const input = `+${text}\r\n-${text}\r\n$10\r\n${text}\r\n=14\r\ntxt:${text}\r\n\x1b`;
+  const text = "\x1b[2J\x07\x7f\u009b£\u061cب\u200e\u2028…\u202e\u2066\u2069😀";
+  const { length } = new TextEncoder().encode(text);
+  const long = text.repeat(10);
+  const input = `+${text}\r\n-${text}\r\n$${length}\r\n${text}\r\n` +
+    `=${length + 4}\r\ntxt:${text}\r\n$${length * 10}\r\n${long}\r\n\x1b`;
   const results = await Promise.all(["text", "json"].map((format) => decode(input, "-f", format)));
-  for (const { stdout, stderr } of results) assert.doesNotMatch(stdout + stderr, /(?!\n)\p{Cc}/u);
+  for (const { stdout, stderr } of results) assert.doesNotMatch(stdout + stderr, RAW_CONTROL);
   assert.deepEqual(
     jsonLines(results[1].stdout),
-    [{ simple: text }, { error: text }, text, { verbatim: ["txt", text] }],
+    [{ simple: text }, { error: text }, text, { verbatim: ["txt", text] }, long],
   );
 });
 
@@ -75,6 +78,9 @@ Deno.test("decode takes no other text for an inline command", () => {
   for (
     const [line, fault] of [
       ["Dear reader\r\n", "malformed at 4"],
+      ["foo.bar baz\n", "malformed at 4"],
+      ["example.com is up\n", "malformed at 4"],
+      ["README.txt", "malformed at 4"],
       ["garbage", "malformed at 4"],
       ["GET / HTTP/1.1\r\n", "malformed at 4"],
       ['SET k "open\r\n', "malformed at 4"],
@@ -90,6 +96,18 @@ Deno.test("decode takes no other text for an inline command", () => {
     "Dear",
     "reader",
   ]]);
+});
+
+Deno.test("decode takes every command of a real server inline", async () => {
+  await using redis = await startRedis();
+  // Before 7.0, Redis lists the two words by which it spots a stray HTTP request.
+  const listed = (await cli(redis, "COMMAND")).map(([name]) => name)
+    .filter((name) => name !== "post" && name !== "host:");
+  assert.ok(listed.length > 100);
+  const ofOthers = ["stralgo", "VADD", "msetex", "arset", "delifeq", "FT.SEARCH", "ts.add"];
+  for (const name of [...listed, ...ofOthers]) {
+    assert.deepEqual(readCapture([raw(`${name} k\n`)]), [[name, "k"]]);
+  }
 });
 
 Deno.test("decode prints every whole value of a cut or corrupt input, then where and why", async () => {
@@ -126,9 +144,7 @@ Deno.test("decode reads the append-only files of a real server", async () => {
   if (hasManifest) config.push("aof-timestamp-enabled yes", 'appendfilename "my file.aof"');
   await using redis = await startRedis({ config });
   await cli(redis, "SET", "k", "é\r\n");
-  const { code, stdout, stderr } = await decodeFiles(
-    hasManifest ? redis.dir : `${redis.dir}/appendonly.aof`,
-  );
+  const { code, stdout, stderr } = await decodeFiles(redis.dir);
   const lines = jsonLines(stdout);
   if (hasManifest) {
     assert.match(stderr, /my file.aof.1.base.rdb: the base is an RDB snapshot/);

@@ -1,6 +1,6 @@
-import { deepStrictEqual, match, ok, strictEqual } from "node:assert/strict";
+import { deepStrictEqual, doesNotMatch, match, ok, strictEqual } from "node:assert/strict";
 import manifest from "../../deno.json" with { type: "json" };
-import { respire, spawn } from "./_program.ts";
+import { folder, RAW_CONTROL, respire, spawn } from "./_program.ts";
 
 const NONE = { permissions: [] };
 
@@ -48,6 +48,35 @@ Deno.test("a mistake on the command line exits with 2 and a suggestion, in no co
     deepStrictEqual([code, stdout], [2, ""], stderr);
     match(stderr, pattern);
     ok(!stderr.includes("\x1b"));
+  }
+});
+
+Deno.test("no error shows a control character from an argument, a file or its name", async () => {
+  const bad = "a\x1b[2J\x9b\u202e\u200f";
+  using files = folder({ text: `${bad}\n` });
+  for (
+    const args of [
+      [bad],
+      ["sub", `--${bad}`],
+      ["sub", "--format", bad, "a"],
+      ["decode", bad],
+      ["encode", "text"],
+      ["hub", "--check", "--config", bad],
+      ["token", "--env-file", bad],
+    ]
+  ) {
+    const { stderr } = await respire(args, { cwd: files.path });
+    match(stderr, /a\\u001b\[2J\\u009b\\u202e\\u200f/);
+    doesNotMatch(stderr, RAW_CONTROL);
+  }
+});
+
+Deno.test("no error shows the password of a URL that was given in the wrong place", async () => {
+  const url = 'redis://:s3"cr3t@127.0.0.1:1';
+  for (const args of [[url], ["decode", url], ["sub", `--count=${url}`, "a"], ["hub", "-c", url]]) {
+    const { stderr } = await respire(args);
+    match(stderr, /<URL>/);
+    doesNotMatch(stderr, /cr3t/);
   }
 });
 

@@ -1,0 +1,26 @@
+// A server's URL is easily typed in the wrong place, and its password must not be shown or sent.
+
+const SERVER_URLS = [
+  /^(?:(?:redis|valkey)[a-z+-]*:\/\/|unix:\/)/i,
+  // Any other scheme, if it has a password: topics such as https://example.com/a are channels too.
+  /^[a-z][\w+.-]*:\/\/[^/@:]*:[^/]*@/i,
+  // The short forms that --url takes: :password@host, and user:password@host:port.
+  /^:\S+@/,
+  /^[^\s/:]+:\S+@[^\s@]+:\d+(?:[/?]|$)/,
+];
+
+export function isServerUrl(word: string): boolean {
+  return SERVER_URLS.some((pattern) => pattern.test(word.trim()));
+}
+
+/** Takes out of an error message any of the program's arguments that is a server's URL. */
+export function hideUrls(message: string, args: string[]): string {
+  for (const url of args.map((arg) => arg.replace(/^--[\w-]+=/, "")).filter(isServerUrl)) {
+    // With no secret to hide, the message is clearer as it is.
+    if (!/@|password=/.test(url)) continue;
+    for (const form of [url, JSON.stringify(url).slice(1, -1)]) {
+      message = message.replaceAll(form, "<URL>");
+    }
+  }
+  return message;
+}
