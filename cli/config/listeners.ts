@@ -30,11 +30,18 @@ export function parseAddress(text: string): Address | undefined {
   return { hostname: toHostname(match[1]), port: Number(match[2]) };
 }
 
+/** One file may hold both the key and the chain, in any order, and Deno reads only its first block. */
+function pemBlocks(text: string, label: string): string {
+  const blocks = text.match(/-----BEGIN .*?-----END [A-Z ]+-----/gs) ?? [];
+  return blocks.filter((block) => block.endsWith(` ${label}-----`)).join("\n");
+}
+
 function readCertificate({ place, certFile, keyFile }: NonNullable<Site["tls"]>): Listener["tls"] {
   if (`${certFile}${keyFile}`.includes("-----BEGIN")) {
     throw new ConfigError(place, "tls takes the names of two files, not what they hold");
   }
-  const [cert, key] = [readText(certFile, place), readText(keyFile, place)];
+  const cert = pemBlocks(readText(certFile, place), "CERTIFICATE");
+  const key = pemBlocks(readText(keyFile, place), "PRIVATE KEY");
   function parse<Parsed>(read: () => Parsed, problem: string): Parsed {
     try {
       return read();

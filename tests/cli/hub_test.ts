@@ -198,6 +198,13 @@ Deno.test("tls with a certificate and its key gives HTTP/2, and another key is r
   );
   await stream.receives("secure");
 
+  const parts = [await Deno.readTextFile(`${dir.path}/a.key`), caCerts[0]];
+  for (const blocks of [parts, parts.toReversed()]) {
+    await Deno.writeTextFile(`${dir.path}/both.pem`, `Bag Attributes\n${blocks.join("")}`);
+    await using combined = await startHub({ caddyfile: site("both.pem", "both.pem") });
+    strictEqual(await (await fetch(`${combined.origin}/healthz`, { client })).text(), "ok");
+  }
+
   for (
     const [cert, key, pattern] of [
       ["a.pem", "b.key", /Caddyfile:11: \S+ is not the key of/],
