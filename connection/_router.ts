@@ -26,6 +26,10 @@ const REFUSALS = ["permission_denied", "auth_failed", "tls_failed", "handshake_f
 /** A link that is lost sooner than this counts as a failed dial, so the backoff goes on growing. */
 const STEADY_AGE = 1000;
 
+function openLinkOf(route: Route | undefined): Link | undefined {
+  return route?.state === "ready" && !route.link.cause ? route.link : undefined;
+}
+
 /**
  * Owns a client's links, and the one loop that dials and redials them. The home link is always
  * wanted. In a Cluster, a node gets a link of its own when a slot that it serves is asked for.
@@ -40,8 +44,6 @@ export class Router {
   /** What each failing route has been through since it last worked. */
   readonly #histories = new Map<string, { attempt: number; code?: string }>();
   readonly #tasks = new Set<Promise<void>>();
-  /** The home route's link, kept apart because every publish asks for it. */
-  #home: Link | undefined;
   #refreshing: Promise<void> | undefined;
 
   constructor(settings: Settings, events: RouterEvents) {
@@ -58,7 +60,7 @@ export class Router {
 
   /** The open link for a Cluster's slot, or the home link. If there is none, `onRoutes` follows. */
   linkFor(slot: number | undefined): Link | undefined {
-    if (slot === undefined) return this.#home?.cause ? undefined : this.#home;
+    if (slot === undefined) return openLinkOf(this.#routes.get(HOME));
     const owner = this.cluster!.ownerOf(slot);
     return owner && this.linkTo(owner);
   }
@@ -66,7 +68,7 @@ export class Router {
   /** The open link to a Cluster node. If there is none, `onRoutes` follows. */
   linkTo(node: ClusterNode): Link | undefined {
     const route = this.#routes.get(node.name);
-    if (route) return route.state === "ready" && !route.link.cause ? route.link : undefined;
+    if (route) return openLinkOf(route);
     if (!this.#closing.signal.aborted) this.#spawn(() => this.#serve(node));
     return undefined;
   }
@@ -117,7 +119,6 @@ export class Router {
       const opened = performance.now();
       history.code = undefined;
       this.#routes.set(key, { state: "ready", link });
-      if (!node) this.#home = link;
       this.#events.onOpen(link);
       this.#events.onRoutes();
       const cause = await link.closed;

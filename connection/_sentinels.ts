@@ -30,7 +30,7 @@ export class Sentinels {
   readonly #sentinelSettings: Settings;
   readonly #masterName: string;
   readonly #seeds: TcpAddress[];
-  /** The order to ask in: the last Sentinel that led to a master, the URL's, then their peers. */
+  /** The order to ask in: the last Sentinel that led to a master first, and one that misled last. */
   #candidates: TcpAddress[];
   readonly #vet: Prepare | undefined;
   /** The masters dialed since one last answered. Empty while no Sentinel names any. */
@@ -185,7 +185,11 @@ export class Sentinels {
       throw failure("handshake_failed", link.name, reason);
     }
     watch.master ??= { host, port: Number(port) };
-    this.#candidates = distinct([address, ...this.#seeds, ...itemsOf(peers).map(toAddress)]);
+    const known = [...this.#seeds, ...itemsOf(peers).map(toAddress)];
+    // The order is kept, or two stale Sentinels would take turns ahead of all the others.
+    const names = new Set(known.map(formatAddress));
+    const kept = this.#candidates.filter((other) => names.has(formatAddress(other)));
+    this.#candidates = distinct([address, ...kept, ...known]);
     return watch;
   }
 }

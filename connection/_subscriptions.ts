@@ -113,9 +113,9 @@ export class Subscriptions {
     let subscription = this.#wanted.get(key);
     if (!subscription) {
       if (this.#wanted.size >= MAX_SUBSCRIPTIONS) {
-        return Promise.reject(
-          new RangeError(`Cannot subscribe: the limit is ${MAX_SUBSCRIPTIONS} subscriptions`),
-        );
+        const error = new RangeError(`Cannot subscribe: the limit is ${MAX_SUBSCRIPTIONS} names`);
+        this.#events.onError(error);
+        return Promise.reject(error);
       }
       const slot = family === "s" && this.#router.cluster ? slotOf(name) : undefined;
       subscription = {
@@ -156,9 +156,14 @@ export class Subscriptions {
         // A link that is lost, or a slot that has left, takes the subscription with it.
         if (!(error instanceof RespError) || error.code === "MOVED") return left.resolve();
         // So does a new link, where Redis cannot serve this one.
-        if (!isTransient(error)) return left.reject(error);
-        session.link.fail("not_ready", error.message, { cause: error });
-        left.resolve();
+        if (isTransient(error)) {
+          session.link.fail("not_ready", error.message, { cause: error });
+          return left.resolve();
+        }
+        left.reject(error);
+        this.#events.onError(
+          new RespError(`${error.message} (unsubscribing from ${quote(subscription)})`),
+        );
       });
     }
     const left = this.#leaving.get(key)?.promise;

@@ -38,6 +38,7 @@ const HIGH_WATER_MARK = 256 * 1024;
 const READ_AHEAD_LIMIT = 32 * 1024 * 1024;
 
 const encoder = new TextEncoder();
+const draining = () => new ConnectionError("closed", "The subscriber is draining");
 
 /**
  * Redis Pub/Sub messages as an async iterable that survives reconnects.
@@ -189,6 +190,7 @@ export class Subscriber implements AsyncIterable<Message>, AsyncDisposable {
         return this.#disconnect();
       });
       this.#draining = { quiet, done };
+      this.#subscriptions.rejectCalls(draining());
       this.unsubscribeAll();
     }
     return this.#draining.done;
@@ -234,7 +236,7 @@ export class Subscriber implements AsyncIterable<Message>, AsyncDisposable {
       Promise.all(given.map((name) => {
         if (action === "add" && (this.#closed || this.#draining)) {
           return Promise.reject(
-            this.#closed?.cause ?? new ConnectionError("closed", "The subscriber is draining"),
+            this.#closed?.cause ?? draining(),
           );
         }
         const bytes = typeof name === "string" ? encoder.encode(name) : new Uint8Array(name);

@@ -65,3 +65,10 @@ Deno.test("Subscriber's close and signal cut a drain short", async () => {
   abort.abort();
   deepEqual(await Array.fromAsync(subscriber), []);
 });
+
+Deno.test("Subscriber's drain rejects a subscribe that Redis has not acknowledged", async () => {
+  const subscriber = new Subscriber(`127.0.0.1:${freePort()}`);
+  const subscribing = subscriber.subscribe("news");
+  await subscriber.drain();
+  await rejects(subscribing, { code: "closed" });
+});

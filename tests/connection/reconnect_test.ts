@@ -154,3 +154,14 @@ Deno.test("A process with no permission to dial is told so at once", async () =>
   deepEqual([code, lines.length], [0, urls.length * 3]);
   for (const line of lines) ok(/^permission_denied .* --allow-(net|read) flag$/.test(line), line);
 });
+
+Deno.test("Subscriber tells onError of a refused unsubscribe that nobody awaits", async () => {
+  await using server = await startScriptedServer(([name]) =>
+    name === "UNSUBSCRIBE" ? "-NOPERM not you\r\n" : undefined
+  );
+  const seen = recorder();
+  await using subscriber = new Subscriber(server.url, seen.options);
+  await subscriber.subscribe("news");
+  subscriber.unsubscribe("news");
+  match((await seen.error("NOPERM")).message, /unsubscribing from "news"/);
+});

@@ -159,6 +159,20 @@ for (const state of ["a backoff", "a dial that hangs"]) {
   });
 }
 
+Deno.test("Sentinels that name a dead master do not keep the others from being asked", async () => {
+  await using redis = await startRedis();
+  const dead = freePort();
+  await using one = await startScriptedSentinel(() => dead);
+  await using other = await startScriptedSentinel(() => dead);
+  await using right = await startScriptedSentinel(() => redis.port);
+  const url =
+    `${one.url}?master_name=main&addr=127.0.0.1:${other.port}&addr=127.0.0.1:${right.port}`;
+  const seen = recorder();
+  await using _subscriber = new Subscriber(url, seen.options);
+  await until(() => seen.connects > 0);
+  equal(seen.errors.length, 2);
+});
+
 Deno.test("Sentinels that disagree on a dead master do not end every backoff", async () => {
   const dead = [freePort(), freePort()];
   await using one = await startScriptedSentinel(() => dead[0]);
