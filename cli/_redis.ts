@@ -2,7 +2,7 @@
 import type { ReconnectOptions } from "../connection/mod.ts";
 import { RespError } from "../resp/mod.ts";
 import { note, UsageError } from "./_command.ts";
-import { isServerUrl } from "./_secrets.ts";
+import { isServerUrl, mayBeServerUrl } from "./_secrets.ts";
 
 /** The flag that names the server. */
 export const URL_OPTION = { url: { type: "string", short: "u" } } as const;
@@ -11,8 +11,8 @@ export const URL_OPTION = { url: { type: "string", short: "u" } } as const;
 export const URL_HELP = "  -u, --url URL    The server: REDIS_URL, or else redis://127.0.0.1:6379";
 
 /** Refuses what cannot be the channel that was meant. It is not quoted: it may hold a password. */
-export function checkChannel(channel: string): void {
-  if (isServerUrl(channel)) {
+export function checkChannel(channel: string, url: string | undefined): void {
+  if (url === undefined ? mayBeServerUrl(channel) : isServerUrl(channel)) {
     throw new UsageError("A CHANNEL looks like a server's URL: give the server with --url URL");
   }
   checkText("A CHANNEL", channel, "match it with sub --pattern, or publish with encode");

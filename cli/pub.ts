@@ -19,12 +19,13 @@ function toPayload(line: Uint8Array, isFirst: boolean): Uint8Array {
 
 async function publishLines(publisher: Publisher, channel: string): Promise<void> {
   using source = await openSource("-");
-  let confirmed = 0;
+  let [confirmed, lastSent] = [0, 0];
   try {
     for await (const lines of readLines(source, MAX_LINE_MIB)) {
       for (let at = 0; at < lines.length; at += MAX_IN_FLIGHT) {
         const sent = lines.slice(at, at + MAX_IN_FLIGHT)
           .map((line, i) => publisher.publish(channel, toPayload(line, confirmed + i === 0)));
+        lastSent = confirmed + sent.length;
         for (const result of await Promise.allSettled(sent)) {
           if (result.status === "rejected") throw result.reason;
           confirmed++;
@@ -32,7 +33,9 @@ async function publishLines(publisher: Publisher, channel: string): Promise<void
       }
     }
   } catch (cause) {
-    throw new Error(`Stopped at line ${confirmed + 1}: ${(cause as Error).message}`, { cause });
+    const stop = `Stopped at line ${confirmed + 1}: ${(cause as Error).message}`;
+    const doubt = `. Later lines, up to ${lastSent}, may have been published`;
+    throw new Error(lastSent > confirmed + 1 ? stop + doubt : stop, { cause });
   }
 }
 
@@ -52,7 +55,7 @@ Examples:
   options: URL_OPTION,
   async run({ url }, [channel, message, ...extra]) {
     if (channel === undefined) throw new UsageError("Name a CHANNEL");
-    checkChannel(channel);
+    checkChannel(channel, url);
     if (extra.length > 0) throw new UsageError("Give one MESSAGE: quote it if it has spaces");
     checkText("MESSAGE", message ?? "", "give it on standard input");
     await withClient(

@@ -58,7 +58,7 @@ Examples:
   },
   async run({ url, pattern, format, count }, channels) {
     if (channels.length === 0) throw new UsageError("Name at least one CHANNEL");
-    channels.forEach(checkChannel);
+    for (const channel of channels) checkChannel(channel, url);
     if (format !== "text" && format !== "json") {
       throw new UsageError(`--format takes text or json, not ${JSON.stringify(format)}`);
     }

@@ -137,7 +137,6 @@ Deno.test("sub and pub refuse a server's URL as a channel, and do not show it", 
       ["sub", "unix:/s3cr3t.sock"],
       ["pub", "tls://me:s3cr3t@127.0.0.1", "m"],
       ["pub", ":s3cr3t@127.0.0.1"],
-      ["pub", "me:s3cr3t@127.0.0.1:1", "m"],
     ]
   ) {
     const { code, stderr } = await respire([...args, "--url", redis.url]);
@@ -145,7 +144,11 @@ Deno.test("sub and pub refuse a server's URL as a channel, and do not show it", 
     match(stderr, /give the server with --url/);
     doesNotMatch(stderr, /s3cr3t/);
   }
-  for (const channel of ["https://example.com:8443/@ada", "user:42@example.com", "redis:news"]) {
+  const short = await respire(["pub", "me:s3cr3t@127.0.0.1:1", "m"], {
+    env: { REDIS_URL: redis.url },
+  });
+  deepStrictEqual([short.code, short.stderr.includes("s3cr3t")], [2, false]);
+  for (const channel of ["https://example.com:8443/@ada", "user:a@example.com:42", "redis:news"]) {
     strictEqual((await pub(redis, [channel, "m"])).stdout, "0\n");
   }
 });
@@ -185,5 +188,5 @@ Deno.test("pub names the line at which it stopped", async () => {
   await using refusing = await startRedis({ config: ['rename-command PUBLISH ""'] });
   const refused = await pub(refusing, ["a"], "one\ntwo\n");
   strictEqual(refused.code, 1);
-  match(refused.stderr, /Stopped at line 1: .*unknown command/);
+  match(refused.stderr, /Stopped at line 1: .*unknown command.*up to 2, may have been published/);
 });
