@@ -1,6 +1,6 @@
 // What a stopped reader and 1,000 reconnects cost in memory. It exits with 1 if either is too much.
 //
-//   deno run -A --v8-flags=--expose-gc --config bench/deno.json bench/client_memory.ts
+//   deno task bench:memory
 import { setTimeout as delay } from "node:timers/promises";
 import { Connection, Subscriber } from "../connection/mod.ts";
 import { Publisher } from "../publish/mod.ts";

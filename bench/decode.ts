@@ -1,16 +1,16 @@
 // `respire decode --format json` on large files, beside its peers: speed and peak memory.
 //
-//   deno run -A --config bench/deno.json bench/decode.ts [--size MB] [--rounds N]
+//   deno task bench:decode [--size MB] [--rounds N]
 //
 // The append-only file has --size (1000), and the others a fifth of it. Times include start-up.
 import { Buffer } from "node:buffer";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import process from "node:process";
 import { parseArgs } from "node:util";
 import { encodeCommand } from "../resp/mod.ts";
 import { median, parseRounds, printTable, whole } from "./support/figures.ts";
 import { available, DENO_RUN, run } from "./support/programs.ts";
+import { makeScratch } from "./support/scratch.ts";
 
 const ROOT = join(import.meta.dirname!, "..");
 const VALUES_A_BLOCK = 10_000;
@@ -117,12 +117,7 @@ async function measure({ name, command, verdict }: Program, path: string, lines:
 async function compare(megabytes: number, rounds: number): Promise<void> {
   if (!await available([...GNU_TIME, "true"], "anything. Install GNU time.")) Deno.exit(1);
   const hasChecker = await available(["which", "redis-check-aof"], "redis-check-aof. Install it.");
-  const folder = await Deno.makeTempDir({ prefix: "respire-bench-" });
-  // On exit, so that an interrupted run leaves no gigabyte behind either.
-  process.on("exit", () => Deno.removeSync(folder, { recursive: true }));
-  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
-
-  const path = join(folder, "input");
+  const path = join(makeScratch(), "input");
   const rows = [["Input", "MB", "Program", "MB/s", "Peak RSS, MiB"]];
   for (const workload of WORKLOADS) {
     const { bytes, lines } = generate(path, workload, megabytes * 1e6 * workload.share);

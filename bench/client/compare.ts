@@ -6,6 +6,8 @@
 import { parseArgs } from "node:util";
 import { startRedis } from "../../tests/support/redis_server.ts";
 import { median, parseRounds, printTable, whole } from "../support/figures.ts";
+import { makeScratch } from "../support/scratch.ts";
+import { ceiling } from "./ceiling.ts";
 import { type Contender, findContenders, type Role, Runner } from "./contenders.ts";
 import { type Sample, type Workload, workloads } from "./workloads.ts";
 
@@ -34,6 +36,7 @@ const COMPARISONS = [
   ...["1", "50", "1,000"].map((n) => ({ workload: `${n} in flight`, peers: ["Bun"] })),
 ] as { workload: string; peers: string[]; text?: boolean; target?: number }[];
 
+const HEATS = 3;
 /** How many settings of each client go on from the heats. One alone might be there by luck. */
 const FINALISTS = 2;
 
@@ -58,7 +61,9 @@ async function race(role: Role, contenders: Contender[], rounds: number): Promis
     await loads[1].measure(runner, redis);
     for (const load of loads) {
       const run = () => load.measure(runner, redis);
-      heats.push({ contender, load, run, rate: ratesOf(await run())[ROLES[role].figure] });
+      const rates = [];
+      while (rates.length < HEATS) rates.push(ratesOf(await run())[ROLES[role].figure]);
+      heats.push({ contender, load, run, rate: median(rates) });
     }
   }
 
@@ -69,8 +74,6 @@ async function race(role: Role, contenders: Contender[], rounds: number): Promis
   const results = finals.map(({ contender: { client, name, settings }, load }): Result => {
     return { client, name, settings, workload: load.name, perSecond: [], perCpuSecond: [] };
   });
-  // With one publish in flight, V8 is still compiling after the heats.
-  for (const { run } of finals) await run();
   for (let round = 1; round <= rounds; round++) {
     console.error(`Round ${round} of ${rounds}`);
     for (const [i, { run }] of finals.entries()) {
@@ -104,7 +107,9 @@ function printResults(results: Result[]): void {
   printTable([
     ["Work", "client", "a second", "a CPU-second"],
     ...results.map(({ workload, name, perSecond, perCpuSecond }) => {
-      return [workload, name, whole(median(perSecond)), whole(median(perCpuSecond))];
+      // A backlog's clock also runs while the client is stopped.
+      const rate = workload === "from a backlog" ? "n/a" : whole(median(perSecond));
+      return [workload, name, rate, whole(median(perCpuSecond))];
     }),
   ]);
 }
@@ -130,20 +135,18 @@ const rounds = parseRounds(values.rounds);
 const roles = (Object.keys(ROLES) as Role[]).filter((role) => role === (values.only ?? role));
 if (roles.length === 0) throw new RangeError("--only takes subscribe or publish");
 
-const scratch = await Deno.makeTempDir({ prefix: "respire-bench-" });
-try {
-  const contenders = await findContenders(scratch);
-  const report: Record<string, unknown> = { deno: Deno.version.deno, rounds };
-  for (const role of roles) {
-    const results = await race(role, contenders.filter((one) => one.role === role), rounds);
-    const ratios = compare(role, results);
-    printResults(results);
-    printRatios(role, ratios);
-    report[role] = { ratios, results };
-  }
-  console.log(`\nMedians of ${rounds} interleaved rounds on Deno ${Deno.version.deno}.`);
-  console.log("Every subscriber got every message in order, and Redis ran every publish once.");
-  if (values.json) await Deno.writeTextFile(values.json, `${JSON.stringify(report, null, 2)}\n`);
-} finally {
-  await Deno.remove(scratch, { recursive: true });
+const scratch = makeScratch();
+const contenders = await findContenders(scratch);
+const report: Record<string, unknown> = { deno: Deno.version.deno, rounds };
+for (const role of roles) {
+  const results = await race(role, contenders.filter((one) => one.role === role), rounds);
+  const ratios = compare(role, results);
+  printResults(results);
+  printRatios(role, ratios);
+  report[role] = { ratios, results };
 }
+const most = roles.includes("publish") && await ceiling(1000, rounds);
+if (most) console.log(`\nredis-benchmark, with 1,000 in flight: ${whole(most)} a second.`);
+console.log(`\nMedians of ${rounds} interleaved rounds on Deno ${Deno.version.deno}.`);
+console.log("Every subscriber got every message in order, and Redis ran every publish once.");
+if (values.json) await Deno.writeTextFile(values.json, `${JSON.stringify(report, null, 2)}\n`);

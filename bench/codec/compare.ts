@@ -7,6 +7,7 @@ import { dirname, join } from "node:path";
 import { parseArgs } from "node:util";
 import { median, parseRounds, printTable, whole } from "../support/figures.ts";
 import { available, DENO_RUN, findRuntimes, run } from "../support/programs.ts";
+import { makeScratch } from "../support/scratch.ts";
 import { PEERS } from "./peers.mjs";
 import { RESPIRE } from "./respire.ts";
 import { type Workload, workloads } from "./workloads.ts";
@@ -84,15 +85,23 @@ function report(contenders: Contender[], loads: Workload[], medians: Map<string,
   const rivals = new Map([["the fastest JavaScript peer", fastest]]);
   if (medians.has("hiredis")) rivals.set("hiredis", medians.get("hiredis")!);
   printTable([
-    ["RespDecoder's speed beside", ...columns, "geometric mean"],
+    ["RespDecoder's speed beside", ...columns, "geometric mean", "target"],
     ...Array.from(rivals, ([name, times]) => {
       const ratios = times.map((time, i) => time / ours[i]);
       const mean = ratios.reduce((product, ratio) => product * ratio) ** (1 / ratios.length);
-      return [name, ...[...ratios, mean].map((ratio) => `${ratio.toFixed(2)}x`)];
+      return [
+        name,
+        ...[...ratios, mean].map((ratio) => `${ratio.toFixed(2)}x`),
+        name === "hiredis" ? "1.3x" : "1.5x",
+      ];
     }),
   ]);
 
-  const extra = (name: string) => medians.get(name)!.map((time, i) => whole(time - ours[i]));
+  // A large value's few microseconds are lost in the noise of its total, so it gets a ratio.
+  const extra = (name: string) =>
+    medians.get(name)!.map((time, i) =>
+      ours[i] > 10_000 ? `${(time / ours[i]).toFixed(2)}x` : whole(time - ours[i])
+    );
   printTable([
     ["CPU ns more a value", ...columns],
     ["a stream, read with for await", ...extra("RespDecoderStream")],
@@ -103,13 +112,9 @@ function report(contenders: Contender[], loads: Workload[], medians: Map<string,
 const { values } = parseArgs({ options: { rounds: { type: "string", default: "5" } } });
 const rounds = parseRounds(values.rounds);
 
-const scratch = await Deno.makeTempDir({ prefix: "respire-bench-" });
-try {
-  const loads = workloads();
-  const contenders = await findContenders(scratch);
-  report(contenders, loads, await race(contenders, loads, scratch, rounds));
-  console.log(`\nMedians of ${rounds} interleaved rounds on Deno ${Deno.version.deno}.`);
-  console.log("Every decoder gave every value, with the right checksum.");
-} finally {
-  await Deno.remove(scratch, { recursive: true });
-}
+const scratch = makeScratch();
+const loads = workloads();
+const contenders = await findContenders(scratch);
+report(contenders, loads, await race(contenders, loads, scratch, rounds));
+console.log(`\nMedians of ${rounds} interleaved rounds on Deno ${Deno.version.deno}.`);
+console.log("Every decoder gave every value, with the right checksum.");

@@ -12,21 +12,35 @@ interface Row {
   unit: string;
   read(figures: Figures): number;
   lowerIsBetter?: boolean;
+  /** Respire's aim beside Nchan. */
+  target: string;
 }
 
-const p99 = { unit: "p99, ms", read: (figures: Figures) => figures.p99_ms, lowerIsBetter: true };
+const p99 = {
+  unit: "p99, ms (lower is better)",
+  read: (figures: Figures) => figures.p99_ms,
+  lowerIsBetter: true,
+};
+const rate = (figures: Figures) => figures.deliveries_per_s;
+/** Idle comes first, since a hub that has served a load has freed memory to reuse. */
 const ROWS: Row[] = [
-  { workload: "burst", unit: "deliveries a second", read: (f) => f.deliveries_per_s },
-  { workload: "burst", ...p99 },
-  { workload: "paced", unit: "deliveries a CPU-second", read: (f) => f.deliveries_per_cpu_s },
-  { workload: "paced", ...p99 },
-  { workload: "spread", unit: "updates a second", read: (f) => f.deliveries_per_s },
   {
     workload: "idle",
-    unit: "KB a subscriber",
-    read: (f) => f.kb_per_subscriber || NaN,
+    unit: "KB a subscriber (lower is better)",
+    read: (figures) => figures.kb_per_subscriber || NaN,
     lowerIsBetter: true,
+    target: "16 KB",
   },
+  { workload: "burst", unit: "deliveries a second", read: rate, target: "20x" },
+  { workload: "burst", ...p99, target: "under 1x" },
+  {
+    workload: "paced",
+    unit: "deliveries a CPU-second",
+    read: (figures) => figures.deliveries_per_cpu_s,
+    target: "0.9x",
+  },
+  { workload: "paced", ...p99, target: "under 1.5x" },
+  { workload: "spread", unit: "updates a second", read: rate, target: "1.5x" },
 ];
 
 /** Each round gives every hub a fresh start on every workload, so a slow spell falls on all. */
@@ -39,13 +53,14 @@ export async function compare(contenders: Contenders, rounds: number, only: stri
       for (const name of names) {
         console.error(`Round ${round} of ${rounds}: ${workload}, ${name}`);
         await using target = await contenders[name]();
+        if (target.reused && workload === "idle" && round > 1) continue;
         runs.push({ name, workload, figures: await loadWarm(target, WORKLOADS[workload]) });
       }
     }
   }
   printTable([
-    ["", ...names, "Respire / best other"],
-    ...rows.map(({ workload, unit, read, lowerIsBetter }) => {
+    ["", ...names, "Respire / best other", "Target beside Nchan"],
+    ...rows.map(({ workload, unit, read, lowerIsBetter, target }) => {
       const [ours, ...others] = names.map((name) =>
         median(
           runs.filter((run) => run.name === name && run.workload === workload)
@@ -53,7 +68,7 @@ export async function compare(contenders: Contenders, rounds: number, only: stri
         )
       );
       const best = (lowerIsBetter ? Math.min : Math.max)(...others);
-      return [`${workload}: ${unit}`, ours, ...others, ours / best];
+      return [`${workload}: ${unit}`, ours, ...others, ours / best, target];
     }),
   ]);
 }

@@ -6,7 +6,7 @@ import { cli } from "../../tests/support/redis_cli.ts";
 import { startRedis } from "../../tests/support/redis_server.ts";
 import { until } from "../../tests/support/until.ts";
 import { median, printTable } from "../support/figures.ts";
-import { BURST, load, PACED, SPREAD, type Workload } from "./sseload.ts";
+import { BURST, load, loadWarm, PACED, SPREAD, type Workload } from "./sseload.ts";
 import { flagsFor, startNode, TOKEN } from "./targets.ts";
 
 const PATH = "/.well-known/mercure";
@@ -45,8 +45,7 @@ async function costOf(workload: Workload, { nodes = 1, entries = 0 } = {}): Prom
     hubs.push(stack.use(await startNode(redis.url, { size: entries || 10_000 })));
   }
   const target = { flags: flagsFor(...hubs), pids: [...hubs, redis].map(({ pid }) => pid) };
-  await load(target, { ...workload, updates: 6000 });
-  return (await load(target, workload)).cpu_s * 1e6 / Number(workload.updates);
+  return (await loadWarm(target, workload)).cpu_s * 1e6 / Number(workload.updates);
 }
 
 /** Opens subscribers as browsers would, 100 to a connection, and counts their events. */
@@ -83,10 +82,7 @@ async function deliveryCost(workload: Workload, http2: boolean): Promise<number>
   await using reader = await startNode(redis.url, { site: http2 ? `tls ${pem} ${pem}` : "" });
   const deliveries = Number(workload.subscribers) * Number(workload.updates);
   const target = { flags: [...flagsFor(reader), `--pub-port=${writer.port}`], pids: [reader.pid] };
-  if (!http2) {
-    await load(target, workload);
-    return (await load(target, workload)).cpu_s * 1e6 / deliveries;
-  }
+  if (!http2) return (await loadWarm(target, workload)).cpu_s * 1e6 / deliveries;
   using readers = await subscribeOverHttp2(reader.origin, Number(workload.subscribers));
   const [cpu] = await cpuOf([reader], async () => {
     readers.events = 0;
@@ -113,9 +109,12 @@ const UPDATE_CASES: Record<string, () => Promise<number>> = {
 async function limits(): Promise<number[]> {
   await using redis = await startRedis();
   await using node = await startNode(redis.url);
-  await load({ flags: flagsFor(node), pids: [] }, { subscribers: 1, updates: 1 });
+  // A node delivers in order, so this update arrives only once it has heard all before.
+  const mark = () => load({ flags: flagsFor(node), pids: [] }, { subscribers: 1, updates: 1 });
+  await mark();
   const count = 200_000;
-  return (await cpuOf([redis, node], () => fill(redis.url, count))).map((cpu) => cpu / count);
+  const spent = await cpuOf([redis, node], () => fill(redis.url, count).then(mark));
+  return spent.map((cpu) => cpu / count);
 }
 
 /** The median and the longest time, in milliseconds, that a step of a long trim holds Redis. */
@@ -123,6 +122,7 @@ async function trimSteps(): Promise<number[]> {
   await using redis = await startRedis({ config: ["slowlog-max-len 100000"] });
   await fill(redis.url, LONG_STREAM);
   await cli(redis, "SLOWLOG", "RESET");
+  // Far below a step, and above the commands inside it, which would flood the log.
   await cli(redis, "CONFIG", "SET", "slowlog-log-slower-than", 300);
   await using _trimmer = new RedisTransport(redis.url, { size: 1 });
   await until(async () => await cli(redis, "XLEN", "mercure") === 1, "the trim", 120_000);
@@ -158,11 +158,14 @@ export async function growth(rounds: number): Promise<void> {
     );
   }
   printTable([["", "CPU a delivery, µs", "Ratio"], ...rows]);
-  const [[inRedis, inNode], [usual, longest]] = [await limits(), await trimSteps()];
+  const samples: number[][] = [];
+  while (samples.length < rounds) samples.push([...await limits(), ...await trimSteps()]);
+  const [inRedis, inNode, usual, longest] = samples[0]
+    .map((_, i) => median(samples.map((sample) => sample[i])));
   printTable([
     ["", "Figure"],
     ["Redis's CPU an update in full batches, with trimming and one node, µs", inRedis],
-    ["A node's CPU to hear an update that nobody wants, µs", inNode],
+    ["A node's CPU to hear and trim an update that nobody wants, µs", inNode],
     ["A step of trimming 1,000,000 entries, median, ms", usual],
     ["The longest such step, ms", longest],
   ]);

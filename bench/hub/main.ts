@@ -1,4 +1,5 @@
 import { parseArgs } from "node:util";
+import { makeScratch } from "../support/scratch.ts";
 import { compare, type Contenders } from "./compare.ts";
 import { growth } from "./growth.ts";
 import { soak } from "./soak.ts";
@@ -10,7 +11,8 @@ const USAGE = `Usage: deno task bench:hub [--rounds N] [--only burst|paced|sprea
        deno task bench:hub --soak MINUTES
 
 With a URL, your own running hub takes Nchan's place. The token must allow publishing and
-subscribing to "*". --pid names its processes on this machine, for the CPU and memory rows.`;
+subscribing to "*". --pid names its processes on this machine, for the CPU and memory rows.
+The memory row needs it freshly started.`;
 
 function fail(reason: string): never {
   console.error(`${reason}\n\n${USAGE}`);
@@ -56,6 +58,7 @@ function peers(): Contenders {
   return { [url.host]: () => reachHub(url, { token, pids, legacy: values["0.x"] }) };
 }
 
+makeScratch();
 if (values.help) console.log(USAGE);
 else if (values.soak) await soak(count("soak", values.soak));
 else if (values.growth) await growth(rounds);

@@ -5,6 +5,8 @@ import { join } from "node:path";
 export interface Target extends AsyncDisposable {
   flags: string[];
   pids: number[];
+  /** Set if the process is the same in every round. */
+  reused?: boolean;
 }
 
 /** sseload's flags by name, without the dashes. */
@@ -27,7 +29,6 @@ let program: Promise<string> | undefined;
 
 async function build(): Promise<string> {
   const folder = await Deno.makeTempDir();
-  addEventListener("unload", () => Deno.removeSync(folder, { recursive: true }));
   const args = ["-O2", "-o", join(folder, "sseload"), join(import.meta.dirname!, "sseload.c")];
   const { success } = await new Deno.Command("cc", { args }).spawn().status;
   if (!success) throw new Error("Cannot build sseload.c, which needs Linux and a C compiler");
@@ -49,8 +50,11 @@ export async function load(
   return JSON.parse(output);
 }
 
-/** Runs a fifth of a workload first, since a hub in production is warm. */
-export async function loadWarm(target: Target, workload: Workload): Promise<Figures> {
-  if (!workload.idle) await load(target, { ...workload, updates: Number(workload.updates) / 5 });
+/** Runs a workload twice and gives the second, since a hub in production is warm. */
+export async function loadWarm(
+  target: Omit<Target, keyof AsyncDisposable>,
+  workload: Workload,
+): Promise<Figures> {
+  if (!workload.idle) await load(target, workload);
   return await load(target, workload);
 }

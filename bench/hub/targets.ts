@@ -1,4 +1,5 @@
-// The hubs that are measured. Each gets a Redis of its own, and keeps 10,000 updates in it.
+// The hubs that are measured. Each gets a Redis of its own. Respire keeps 10,000 updates in it, and
+// Nchan, which has no limit across channels, as many for each.
 import { lookup } from "node:dns/promises";
 import { createToken } from "@respire/respire/hub";
 import { startHub } from "../../tests/support/hub_process.ts";
@@ -112,5 +113,6 @@ export async function reachHub(
       ...tokenFlags(token),
     ],
     pids,
+    reused: true,
   });
 }
