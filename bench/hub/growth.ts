@@ -11,6 +11,7 @@ import { flagsFor, startNode, TOKEN } from "./targets.ts";
 
 const PATH = "/.well-known/mercure";
 const LONG_STREAM = 1_000_000;
+const MORE_NODES = 8;
 const PLAIN: Workload = { ...SPREAD, subscribers: 10_000, topics: 10_000 };
 
 type Process = { pid: number };
@@ -106,15 +107,25 @@ const UPDATE_CASES: Record<string, () => Promise<number>> = {
 };
 
 /** The CPU of Redis and of a node that only hears, for each update of a publisher that never waits. */
-async function limits(): Promise<number[]> {
-  await using redis = await startRedis();
-  await using node = await startNode(redis.url);
+async function floodCost(nodes: number): Promise<number[]> {
+  await using stack = new AsyncDisposableStack();
+  const redis = stack.use(await startRedis());
+  const hubs: Awaited<ReturnType<typeof startNode>>[] = [];
+  while (hubs.length < nodes) hubs.push(stack.use(await startNode(redis.url)));
   // A node delivers in order, so this update arrives only once it has heard all before.
-  const mark = () => load({ flags: flagsFor(node), pids: [] }, { subscribers: 1, updates: 1 });
+  const mark = () =>
+    load({ flags: flagsFor(...hubs), pids: [] }, { subscribers: nodes, updates: 1 });
   await mark();
   const count = 200_000;
-  const spent = await cpuOf([redis, node], () => fill(redis.url, count).then(mark));
+  const spent = await cpuOf([redis, hubs[0]], () => fill(redis.url, count).then(mark));
   return spent.map((cpu) => cpu / count);
+}
+
+/** What `floodCost` gives for one node, then Redis's CPU an update for each further node. */
+async function limits(): Promise<number[]> {
+  const [inRedis, inNode] = await floodCost(1);
+  const [withMore] = await floodCost(1 + MORE_NODES);
+  return [inRedis, inNode, (withMore - inRedis) / MORE_NODES];
 }
 
 /** The median and the longest time, in milliseconds, that a step of a long trim holds Redis. */
@@ -160,11 +171,12 @@ export async function growth(rounds: number): Promise<void> {
   printTable([["", "CPU a delivery, µs", "Ratio"], ...rows]);
   const samples: number[][] = [];
   while (samples.length < rounds) samples.push([...await limits(), ...await trimSteps()]);
-  const [inRedis, inNode, usual, longest] = samples[0]
+  const [inRedis, inNode, eachNode, usual, longest] = samples[0]
     .map((_, i) => median(samples.map((sample) => sample[i])));
   printTable([
     ["", "Figure"],
     ["Redis's CPU an update in full batches, with trimming and one node, µs", inRedis],
+    ["Redis's CPU an update for each further node, µs", eachNode],
     ["A node's CPU to hear and trim an update that nobody wants, µs", inNode],
     ["A step of trimming 1,000,000 entries, median, ms", usual],
     ["The longest such step, ms", longest],
