@@ -16,4 +16,4 @@ export { isReplica } from "./_replies.ts";
 export { Router } from "./_router.ts";
 export { RECONNECT_OPTIONS, resolveSettings, type Settings } from "./_settings.ts";
 export { slotOf } from "./_slot.ts";
-export { parseRedisUrl, type RedisUrl } from "./_url.ts";
+export { parseRedisUrl } from "./_url.ts";

@@ -47,7 +47,7 @@ function toEvent(path: string, subscriber: string, record: SubscriptionRecord, a
   };
 }
 
-export function dialectOf({ type }: Pattern): Dialect {
+function dialectOf({ type }: Pattern): Dialect {
   return type === "uritemplate" ? "0.x" : "1.0";
 }
 

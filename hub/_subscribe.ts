@@ -1,3 +1,4 @@
+import { UNKNOWN_CHECKPOINT } from "../transport/_internal.ts";
 import { type Subscription, TransportError } from "../transport/mod.ts";
 import type { Context } from "./_context.ts";
 import type { Exchange, Reply } from "./_exchange.ts";
@@ -21,9 +22,6 @@ const MATCHER_TYPES = new Map<string, PatternType>([
 
 /** Symfony sends the two of 0.x to a 1.0 hub, so each dialect takes all three. */
 const CURSOR_NAMES = ["last_event_id", "lastEventID", "Last-Event-ID"];
-
-/** A checkpoint that is no place in any history, so that resuming from it is a gap. */
-const UNKNOWN = "#unknown";
 
 /** Answers a GET, HEAD or QUERY to the hub's URL. */
 export async function subscribe(hub: Context, exchange: Exchange, site: Site): Promise<Reply> {
@@ -86,7 +84,9 @@ export async function subscribe(hub: Context, exchange: Exchange, site: Site): P
     const { cursor, recover } = toResumption(hub, exchange, query, body);
     // The client sees a stream open, so it is owed all that follows, and needs a place to start.
     if (!recover || cursor) return comeBackLater(dialect, cursor);
-    const checkpoint = error instanceof TransportError ? UNKNOWN : await presentCheckpoint(hub);
+    const checkpoint = error instanceof TransportError
+      ? UNKNOWN_CHECKPOINT
+      : await presentCheckpoint(hub);
     return comeBackLater(dialect, cursor, checkpoint);
   }
 }
@@ -105,7 +105,7 @@ async function presentCheckpoint({ transport }: Context): Promise<string> {
     using subscription = await transport.subscribe({ matchers: [{ type: "exact", pattern: "*" }] });
     return subscription.checkpoint;
   } catch (error) {
-    if (error instanceof TransportError) return UNKNOWN;
+    if (error instanceof TransportError) return UNKNOWN_CHECKPOINT;
     throw error;
   }
 }

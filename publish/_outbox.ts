@@ -43,7 +43,7 @@ class Lane {
 }
 
 /** One message, from `submit` until it is confirmed or given up. */
-export class Parcel implements Request {
+class Parcel implements Request {
   readonly outbox: Outbox;
   readonly lane: Lane;
   readonly message: OutgoingMessage;

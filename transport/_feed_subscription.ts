@@ -1,6 +1,6 @@
 import type { Archive, Feed, Listener } from "./_feed.ts";
 import type { MatchBudget } from "./_match_budget.ts";
-import { formatCheckpoint, isAfter, type Mark } from "./_position.ts";
+import { formatCheckpoint, isAfter, type Mark, UNKNOWN_CHECKPOINT } from "./_position.ts";
 import type { ReplayPlan } from "./_replay_plan.ts";
 import type { Entry, Page } from "./_run.ts";
 import { Selection } from "./_selection.ts";
@@ -13,8 +13,6 @@ const MAX_QUEUE_SIZE = 4 * 1024 * 1024;
 /** How much a replay gathers for one `take`. */
 const REPLAY_BATCH_SIZE = 256 * 1024;
 const RETRY_MS = 250;
-/** Stands in for a checkpoint until an opening gap is taken: resuming from it is a gap again. */
-const UNKNOWN_CHECKPOINT = "#unknown";
 
 export interface SubscriptionSource {
   readonly feed: Feed;

@@ -4,6 +4,9 @@ export const ORIGIN = "0-0";
 /** The cursor that asks for all of the history, and the answer when no event precedes a replay. */
 export const EARLIEST = "earliest";
 
+/** A checkpoint that is no place in any history, so that resuming from it is a gap. */
+export const UNKNOWN_CHECKPOINT = "#unknown";
+
 /** A place in the history. Positions alone cannot show that a failover lost some of it. */
 export interface Mark {
   readonly epoch: string;

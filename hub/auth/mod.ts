@@ -18,5 +18,5 @@ export { type CookieOptions, createCookie } from "./create_cookie.ts";
 export { type Access, accessFromGrants } from "./access.ts";
 export { AUTHORIZATION_DETAIL_TYPE } from "./grants.ts";
 export { COOKIE_NAMES } from "./create_cookie.ts";
-export { TokenError, type TokenErrorCode } from "./token_error.ts";
-export { TokenVerifier, type VerifierOptions } from "./token_verifier.ts";
+export { TokenError } from "./token_error.ts";
+export { TokenVerifier } from "./token_verifier.ts";

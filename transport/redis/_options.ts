@@ -4,7 +4,7 @@ import {
   resolveSettings,
   type Settings as ServerSettings,
 } from "../../connection/_internal.ts";
-import type { ConnectionOptions } from "../../connection/mod.ts";
+import type { ClientOptions } from "../../connection/mod.ts";
 import type { TransportHealth } from "../transport.ts";
 import { checkCount } from "../_validate.ts";
 import { Keys } from "./_format.ts";
@@ -48,7 +48,7 @@ export interface RedisTransportOptions {
    */
   lease?: number;
   /** TLS, credentials and timeouts, each of which overrides its counterpart in the URL. */
-  connection?: Omit<ConnectionOptions, "signal" | "protocol">;
+  connection?: Omit<ClientOptions, "signal" | "protocol">;
   /** Hears of trouble that no call reports, such as a corrupt entry. Repeats are left out. */
   onError?: (error: Error) => void;
   /** Hears of settings in Redis that weaken the transport's promise. */
@@ -70,7 +70,7 @@ export interface Settings {
   readonly checkInterval: number;
   /** How long a lease runs. Shorter than `lease`, to leave time for noticing and reporting. */
   readonly leaseTime: number;
-  readonly connection: ConnectionOptions;
+  readonly connection: ClientOptions;
   /** `url` and `connection`, resolved. */
   readonly servers: ServerSettings;
 }
