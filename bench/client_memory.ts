@@ -1,11 +1,11 @@
 // What a stopped reader and 1,000 reconnects cost in memory. It exits with 1 if either is too much.
-//
-//   deno task bench:memory
 import { setTimeout as delay } from "node:timers/promises";
 import { Connection, Subscriber } from "../connection/mod.ts";
 import { Publisher } from "../publish/mod.ts";
 import { startRedis } from "../tests/support/redis_server.ts";
 import { until } from "../tests/support/until.ts";
+import { readFlags } from "./support/flags.ts";
+import { makeScratch } from "./support/scratch.ts";
 
 const MIB = 1024 * 1024;
 const STOPPED_FOR = 30_000;
@@ -91,5 +91,7 @@ async function measureReconnects(): Promise<boolean> {
   return after.heap - before.heap < LEAK_LIMIT && after.files === before.files;
 }
 
+readFlags("deno task bench:memory", {});
+makeScratch();
 const results = [await measureStoppedReader(), await measureReconnects()];
 if (results.includes(false)) Deno.exit(1);

@@ -1,14 +1,10 @@
 // `respire decode --format json` on large files, beside its peers: speed and peak memory.
-//
-//   deno task bench:decode [--size MB] [--rounds N]
-//
-// The append-only file has --size (1000), and the others a fifth of it. Times include start-up.
 import { Buffer } from "node:buffer";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { parseArgs } from "node:util";
 import { encodeCommand } from "../resp/mod.ts";
-import { median, parseRounds, printTable, whole } from "./support/figures.ts";
+import { median, printTable, whole } from "./support/figures.ts";
+import { readFlags } from "./support/flags.ts";
 import { available, DENO_RUN, run } from "./support/programs.ts";
 import { makeScratch } from "./support/scratch.ts";
 
@@ -138,12 +134,12 @@ async function compare(megabytes: number, rounds: number): Promise<void> {
   printTable(rows);
 }
 
-const { size, rounds, peer } = parseArgs({
-  options: {
-    size: { type: "string", default: "1000" },
-    rounds: { type: "string", default: "3" },
-    peer: { type: "string" },
-  },
-}).values;
-if (!/^[1-9]\d{0,4}$/.test(size)) throw new RangeError("--size takes megabytes, from 1 to 99999");
-await (peer ? printWithPeer(peer) : compare(Number(size), parseRounds(rounds)));
+const USAGE = `deno task bench:decode [--size MB] [--rounds N]
+
+The append-only file has --size (1000), and the others a fifth of it. Times include start-up.`;
+const { values: { size, rounds, peer }, count } = readFlags(USAGE, {
+  size: { type: "string", default: "1000" },
+  rounds: { type: "string", default: "3" },
+  peer: { type: "string" },
+});
+await (peer ? printWithPeer(peer) : compare(count("size", size), count("rounds", rounds)));

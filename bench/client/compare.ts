@@ -1,11 +1,10 @@
 // Prints the Subscriber's and the Publisher's ratios to their peers.
-// Usage: compare.ts [--rounds N] [--only subscribe|publish] [--json FILE]
 //
 // Every setting of every peer runs in the heats. The best go on to the rounds, in which they take
 // turns with Respire, so that a slow spell of the machine falls on all alike.
-import { parseArgs } from "node:util";
 import { startRedis } from "../../tests/support/redis_server.ts";
-import { median, parseRounds, printTable, whole } from "../support/figures.ts";
+import { median, printTable, whole } from "../support/figures.ts";
+import { readFlags } from "../support/flags.ts";
 import { makeScratch } from "../support/scratch.ts";
 import { ceiling } from "./ceiling.ts";
 import { type Contender, findContenders, type Role, Runner } from "./contenders.ts";
@@ -124,16 +123,15 @@ function printRatios(role: Role, ratios: ReturnType<typeof compare>): void {
   ]);
 }
 
-const { values } = parseArgs({
-  options: {
-    rounds: { type: "string", default: "9" },
-    only: { type: "string" },
-    json: { type: "string" },
-  },
+const USAGE = "deno task bench:client [--rounds N] [--only subscribe|publish] [--json FILE]";
+const { values, fail, count } = readFlags(USAGE, {
+  rounds: { type: "string", default: "9" },
+  only: { type: "string" },
+  json: { type: "string" },
 });
-const rounds = parseRounds(values.rounds);
+const rounds = count("rounds", values.rounds);
 const roles = (Object.keys(ROLES) as Role[]).filter((role) => role === (values.only ?? role));
-if (roles.length === 0) throw new RangeError("--only takes subscribe or publish");
+if (roles.length === 0) fail("--only takes subscribe or publish");
 
 const scratch = makeScratch();
 const contenders = await findContenders(scratch);
@@ -147,6 +145,6 @@ for (const role of roles) {
 }
 const most = roles.includes("publish") && await ceiling(1000, rounds);
 if (most) console.log(`\nredis-benchmark, with 1,000 in flight: ${whole(most)} a second.`);
-console.log(`\nMedians of ${rounds} interleaved rounds on Deno ${Deno.version.deno}.`);
+console.log(`\nMedians of interleaved rounds (${rounds}), on Deno ${Deno.version.deno}.`);
 console.log("Every subscriber got every message in order, and Redis ran every publish once.");
 if (values.json) await Deno.writeTextFile(values.json, `${JSON.stringify(report, null, 2)}\n`);

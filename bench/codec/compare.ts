@@ -1,11 +1,11 @@
-// Prints the decoder's ratios to its peers. Usage: compare.ts [--rounds N]
+// Runs `deno bench`, then prints the decoder's ratios to its peers.
 //
 // Each round runs every decoder once, in a process of its own, so none shares a heap or compiled
 // code with another and a slow spell of the machine falls on all alike.
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
-import { parseArgs } from "node:util";
-import { median, parseRounds, printTable, whole } from "../support/figures.ts";
+import { median, printTable, whole } from "../support/figures.ts";
+import { readFlags } from "../support/flags.ts";
 import { available, DENO_RUN, findRuntimes, run } from "../support/programs.ts";
 import { makeScratch } from "../support/scratch.ts";
 import { PEERS } from "./peers.mjs";
@@ -109,12 +109,16 @@ function report(contenders: Contender[], loads: Workload[], medians: Map<string,
   ]);
 }
 
-const { values } = parseArgs({ options: { rounds: { type: "string", default: "5" } } });
-const rounds = parseRounds(values.rounds);
+const { values, count } = readFlags("deno task bench [--rounds N]", {
+  rounds: { type: "string", default: "5" },
+});
+const rounds = count("rounds", values.rounds);
 
 const scratch = makeScratch();
+const args = ["bench", "-A", "--config", here("../deno.json"), here("../codec_bench.ts")];
+if (!(await new Deno.Command(Deno.execPath(), { args }).spawn().status).success) Deno.exit(1);
 const loads = workloads();
 const contenders = await findContenders(scratch);
 report(contenders, loads, await race(contenders, loads, scratch, rounds));
-console.log(`\nMedians of ${rounds} interleaved rounds on Deno ${Deno.version.deno}.`);
+console.log(`\nMedians of interleaved rounds (${rounds}), on Deno ${Deno.version.deno}.`);
 console.log("Every decoder gave every value, with the right checksum.");

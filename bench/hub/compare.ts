@@ -58,8 +58,9 @@ export async function compare(contenders: Contenders, rounds: number, only: stri
       }
     }
   }
+  const hasTargets = names.some((name) => name.startsWith("Nchan"));
   printTable([
-    ["", ...names, "Respire / best other", "Target beside Nchan"],
+    ["", ...names, "Respire / best other", ...hasTargets ? ["Target"] : []],
     ...rows.map(({ workload, unit, read, lowerIsBetter, target }) => {
       const [ours, ...others] = names.map((name) =>
         median(
@@ -68,7 +69,7 @@ export async function compare(contenders: Contenders, rounds: number, only: stri
         )
       );
       const best = (lowerIsBetter ? Math.min : Math.max)(...others);
-      return [`${workload}: ${unit}`, ours, ...others, ours / best, target];
+      return [`${workload}: ${unit}`, ours, ...others, ours / best, ...hasTargets ? [target] : []];
     }),
   ]);
 }

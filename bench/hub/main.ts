@@ -1,65 +1,57 @@
-import { parseArgs } from "node:util";
+import { readFlags } from "../support/flags.ts";
 import { makeScratch } from "../support/scratch.ts";
 import { compare, type Contenders } from "./compare.ts";
 import { growth } from "./growth.ts";
+import { checkHub, reachHub } from "./own_hub.ts";
 import { soak } from "./soak.ts";
-import { reachHub, startNchan, startRespire } from "./targets.ts";
+import { startNchan, startRespire } from "./targets.ts";
 
-const USAGE = `Usage: deno task bench:hub [--rounds N] [--only burst|paced|spread|idle]...
-       deno task bench:hub http://HOST:PORT/.well-known/mercure --token JWT [--pid N]... [--0.x]
+const USAGE = `deno task bench:hub [--rounds N] [--only burst|paced|spread|idle]...
+       deno task bench:hub http://HOST:PORT/.well-known/mercure --token JWT
+                           [--subscriber-token JWT] [--pid N]... [--0.x]
        deno task bench:hub --growth [--rounds N]
        deno task bench:hub --soak MINUTES
 
-With a URL, your own running hub takes Nchan's place. The token must allow publishing and
-subscribing to "*". --pid names its processes on this machine, for the CPU and memory rows.
-The memory row needs it freshly started.`;
+With a URL, your own running hub takes Nchan's place. --token must allow publishing on "*", and
+subscribes too unless there is a --subscriber-token. --pid names its processes on this machine,
+which count with their children in the CPU and memory rows. The memory row needs a fresh start.`;
 
-function fail(reason: string): never {
-  console.error(`${reason}\n\n${USAGE}`);
-  Deno.exit(2);
-}
-
-function parse() {
-  try {
-    return parseArgs({
-      allowPositionals: true,
-      options: {
-        rounds: { type: "string", default: "3" },
-        only: { type: "string", multiple: true, default: [] },
-        token: { type: "string" },
-        pid: { type: "string", multiple: true, default: [] },
-        "0.x": { type: "boolean", default: false },
-        growth: { type: "boolean" },
-        soak: { type: "string" },
-        help: { type: "boolean" },
-      },
-    });
-  } catch (error) {
-    fail((error as Error).message);
-  }
-}
-
-function count(flag: string, text: string): number {
-  return /^[1-9]\d*$/.test(text) ? Number(text) : fail(`--${flag} takes a whole number above 0`);
-}
-
-const { values, positionals: [address] } = parse();
+const { values, positionals: [address], fail, count } = readFlags(USAGE, {
+  rounds: { type: "string", default: "3" },
+  only: { type: "string", multiple: true, default: [] },
+  token: { type: "string" },
+  "subscriber-token": { type: "string" },
+  pid: { type: "string", multiple: true },
+  "0.x": { type: "boolean" },
+  growth: { type: "boolean" },
+  soak: { type: "string" },
+}, 1);
 const rounds = count("rounds", values.rounds);
 if (values.only.some((name) => !/^(burst|paced|spread|idle)$/.test(name))) fail("Unknown workload");
+const stray = ["token", "subscriber-token", "pid", "0.x"].find((name) => name in values);
+if (stray && address === undefined) fail(`--${stray} needs the URL of your hub`);
+if (address !== undefined && (values.soak || values.growth)) {
+  fail("A URL goes with neither --growth nor --soak");
+}
 
-function peers(): Contenders {
+async function peers(): Promise<Contenders> {
   if (address === undefined) {
     return { "Nchan, 1 worker": () => startNchan(1), "Nchan, 2 workers": () => startNchan(2) };
   }
-  const url = URL.parse(address);
-  if (url?.protocol !== "http:") fail("The URL must start with http://, as sseload has no TLS");
+  if (!/^http:/.test(address)) fail("The URL must start with http://, as sseload has no TLS");
   const token = values.token ?? fail("Give --token with a URL");
-  const pids = values.pid.map((pid) => count("pid", pid));
-  return { [url.host]: () => reachHub(url, { token, pids, legacy: values["0.x"] }) };
+  const hub = {
+    url: URL.parse(address) ?? fail("The URL is not valid"),
+    token,
+    subscriberToken: values["subscriber-token"] ?? token,
+    pids: (values.pid ?? []).map((pid) => count("pid", pid)),
+    legacy: values["0.x"] ?? false,
+  };
+  await checkHub(hub);
+  return { [hub.url.host]: () => reachHub(hub) };
 }
 
 makeScratch();
-if (values.help) console.log(USAGE);
-else if (values.soak) await soak(count("soak", values.soak));
+if (values.soak !== undefined) await soak(count("soak", values.soak));
 else if (values.growth) await growth(rounds);
-else await compare({ Respire: startRespire, ...peers() }, rounds, values.only);
+else await compare({ Respire: startRespire, ...await peers() }, rounds, values.only);

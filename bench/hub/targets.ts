@@ -1,6 +1,6 @@
 // The hubs that are measured. Each gets a Redis of its own. Respire keeps 10,000 updates in it, and
 // Nchan, which has no limit across channels, as many for each.
-import { lookup } from "node:dns/promises";
+import { existsSync } from "node:fs";
 import { createToken } from "@respire/respire/hub";
 import { startHub } from "../../tests/support/hub_process.ts";
 import { freePort } from "../../tests/support/ports.ts";
@@ -42,13 +42,25 @@ export function startNode(url: string, { size = 10_000, site = "" } = {}) {
   return startHub({ caddyfile });
 }
 
-function tokenFlags(token: string): string[] {
-  return ["header", "sub-header"].map((flag) => `--${flag}=Authorization: Bearer ${token}`);
+export function tokenFlags(publisher: string, subscriber: string): string[] {
+  return [
+    `--header=Authorization: Bearer ${publisher}`,
+    `--sub-header=Authorization: Bearer ${subscriber}`,
+  ];
+}
+
+/** The work is often done by a child: nginx's workers, or the hub under `deno task`. */
+export function withDescendants(pid: number): number[] {
+  if (!existsSync(`/proc/${pid}`)) throw new Error(`There is no process ${pid}`);
+  const children = [...Deno.readDirSync(`/proc/${pid}/task`)].flatMap(({ name }) =>
+    Deno.readTextFileSync(`/proc/${pid}/task/${name}/children`).match(/\d+/g) ?? []
+  );
+  return [pid, ...children.map(Number).flatMap(withDescendants)];
 }
 
 /** sseload's flags for subscribing on some nodes, and publishing on the first. */
 export function flagsFor(...nodes: { port: number }[]): string[] {
-  return [...nodes.map(({ port }) => `--sub-port=${port}`), ...tokenFlags(TOKEN)];
+  return [...nodes.map(({ port }) => `--sub-port=${port}`), ...tokenFlags(TOKEN, TOKEN)];
 }
 
 export async function startRespire(): Promise<Target> {
@@ -90,29 +102,8 @@ export async function startNchan(workers: number): Promise<Target> {
     const post = () => fetch(`http://127.0.0.1:${port}/?topic=up`, { method: "POST", body: "up" });
     return await post().then(async (answer) => (await answer.text(), answer.ok), () => false);
   }, "Nchan to reach Redis");
-  const children = await Deno.readTextFile(`/proc/${pid}/task/${pid}/children`);
   return Object.assign(stack.move(), {
     flags: [`--sub-port=${port}`, "--sub-path=/?topic=t%d", "--pub-path=/?topic=t%d", "--body=%s"],
-    pids: [...children.trim().split(" ").map(Number), redis.pid],
-  });
-}
-
-/** Someone's own running hub. Its token must allow publishing and subscribing to every topic. */
-export async function reachHub(
-  url: URL,
-  { token, pids, legacy }: { token: string; pids: number[]; legacy: boolean },
-): Promise<Target> {
-  const { address } = await lookup(url.hostname, 4);
-  return Object.assign(new AsyncDisposableStack(), {
-    flags: [
-      `--address=${address}`,
-      `--host=${url.hostname}`,
-      `--sub-port=${url.port || 80}`,
-      `--sub-path=${url.pathname}?${legacy ? "topic" : "match"}=t%d`,
-      `--pub-path=${url.pathname}`,
-      ...tokenFlags(token),
-    ],
-    pids,
-    reused: true,
+    pids: [...withDescendants(pid), redis.pid],
   });
 }

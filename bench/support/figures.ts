@@ -1,11 +1,5 @@
 // Turning samples into a table.
 
-export function parseRounds(text: string): number {
-  const rounds = Number(text);
-  if (!Number.isInteger(rounds) || rounds < 1) throw new RangeError("--rounds takes 1 or more");
-  return rounds;
-}
-
 export function median(numbers: number[]): number {
   const sorted = numbers.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
