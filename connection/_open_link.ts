@@ -145,8 +145,11 @@ async function handshake(link: Link, settings: Settings, credentials?: Credentia
   }
   if (select instanceof RespError) {
     let reason = `it refused database ${database}: ${select.message}`;
-    if (select.message.includes("cluster mode")) {
-      reason = "it is a Cluster node, which has database 0 only: take the database out of the " +
+    // A node of Valkey 9 says only that the index is out of range.
+    const isNode = select.message.includes("cluster mode") ||
+      !(await link.attempt(["CLUSTER", "MYID"]) instanceof RespError);
+    if (isNode) {
+      reason = "it is a Cluster node, where only database 0 works: take the database out of the " +
         "URL, and add cluster=true to its query";
     } else if (isUnknownCommand(select)) {
       reason = sentinelHint(await link.attempt(["ROLE"])) ?? reason;

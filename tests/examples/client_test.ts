@@ -161,8 +161,9 @@ Deno.test("The pool example leaves its backlog in Redis", async () => {
   await using publisher = new Publisher(redis.url);
   await using program = example("08_worker_pool.ts", redis);
   await program.prints(/^Listening$/);
-  // 48 MiB: more than the kernel's buffers hold, and forty seconds of work.
-  const jobs = range(3072).map((n) => ({ channel: "jobs", payload: `${n}`.padEnd(16_384) }));
+  // 48 MiB: more than the kernel's buffers hold, and eighty seconds of work.
+  // Valkey 9 does not copy larger messages into the buffer that `omem` counts.
+  const jobs = range(6144).map((n) => ({ channel: "jobs", payload: `${n}`.padEnd(8192) }));
   await Array.fromAsync(publisher.publishAll(jobs));
   const soFar = program.lines.length;
   await until(() => program.lines.length > soFar + 40);

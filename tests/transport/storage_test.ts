@@ -135,7 +135,7 @@ const userUrl = (redis) => `redis://hub:pw@127.0.0.1:${redis.port}/2?client_name
 async function addUser(redis, rules) {
   if (version >= 6) return await cli(redis, "ACL", "SETUSER", "hub", "on", ">pw", ...rules);
   await using transport = node(userUrl(redis));
-  match((await until(() => transport.health().error)).message, /auth/i);
+  match((await until(() => transport.health().error)).message, /a user name needs Redis 6/);
 }
 
 Deno.test("RedisTransport does everything under exactly the documented ACL", async () => {
