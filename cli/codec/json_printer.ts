@@ -19,11 +19,14 @@ const ESCAPES: Escapes = Array.from({ length: 256 }, (_, byte) => {
   return escape.length > 1 ? escape : undefined;
 });
 
-/** By code point: the escapes of what JSON allows as it is, but a terminal would obey. */
-const CONTROLS = Array.from({ length: LAST_CONTROL + 1 }, (_, code) => {
+/** What `escapeOf` has given, by code point. Filling it in advance would delay every start. */
+const CONTROLS = new Array<string | undefined>(LAST_CONTROL + 1);
+
+/** The escape of what JSON allows as it is, but a terminal would obey. Empty for anything else. */
+function escapeOf(code: number): string {
   const escape = escapeControls(String.fromCharCode(code));
-  return escape.length > 1 ? escape : undefined;
-});
+  return escape.length > 1 ? escape : "";
+}
 
 /** Prints one JSON value a line. json_value.ts reads the same form back. */
 export class JsonPrinter implements Printer {
@@ -102,7 +105,7 @@ export class JsonPrinter implements Printer {
       const length = lead < 0xe0 ? 2 : 3;
       let code = (lead & 0x1f) << 6 | bytes[at + 1] & 0x3f;
       if (length === 3) code = code << 6 | bytes[at + 2] & 0x3f;
-      const escape = code <= LAST_CONTROL && CONTROLS[code];
+      const escape = code <= LAST_CONTROL && (CONTROLS[code] ??= escapeOf(code));
       if (!escape) continue;
       out.escaped(bytes, ESCAPES, start, at);
       out.ascii(escape);
