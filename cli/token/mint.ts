@@ -1,3 +1,4 @@
+import { parseGoDuration } from "../../connection/_internal.ts";
 import {
   createToken,
   type Dialect,
@@ -10,8 +11,6 @@ import { type Flags, note, UsageError, writeOut } from "../_command.ts";
 import type { Config } from "../config/config.ts";
 import { readText } from "../config/read_text.ts";
 import { type Target, verify } from "./target.ts";
-
-const SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
 
 /** The flags that only minting takes. */
 export const MINT_OPTIONS = {
@@ -32,8 +31,7 @@ export const MINT_OPTIONS = {
 type MintFlags = Flags<typeof MINT_OPTIONS>;
 
 function readExpiry(text = "1h"): Date {
-  const [, count, unit] = /^([1-9]\d{0,7})([smhd])$/.exec(text) ?? [];
-  if (count) return new Date(Date.now() + Number(count) * SECONDS[unit] * 1000);
+  if (/^[1-9]\d{0,7}[smhd]$/.test(text)) return new Date(Date.now() + parseGoDuration(text)!);
   throw new UsageError(
     `--expires-in takes a time such as 90s, 15m, 12h or 30d, not ${JSON.stringify(text)}`,
   );
