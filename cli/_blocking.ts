@@ -4,7 +4,7 @@
 import { WriteStream } from "node:tty";
 
 /** Takes some of the bytes, and says how many. */
-export type Writer = Pick<typeof Deno.stdout, "write" | "writeSync">;
+type Writer = Pick<typeof Deno.stdout, "write" | "writeSync">;
 
 const writers = new Map<number, { writer: Writer; stream?: WriteStream }>();
 

@@ -10,10 +10,6 @@ const encoder = new TextEncoder();
 /** By byte: the ASCII that stands for it, or `undefined` where it stands for itself. */
 export type Escapes = readonly (string | undefined)[];
 
-export function hex(byte: number): string {
-  return byte.toString(16).padStart(2, "0");
-}
-
 /**
  * Standard output through one fixed buffer. Writes block, so that a value of any size is printed in
  * constant memory and a slow reader holds up the input.

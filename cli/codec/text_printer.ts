@@ -3,7 +3,7 @@ import * as resp from "../../resp/mod.ts";
 import type { Paint } from "../_command.ts";
 import { escapeControls } from "../_escape.ts";
 import type { Printer } from "./capture_reader.ts";
-import { type Escapes, hex, type Output } from "./output.ts";
+import type { Escapes, Output } from "./output.ts";
 
 const NAMED_ESCAPES: Record<string, string> = {
   '"': '\\"',
@@ -17,7 +17,8 @@ const NAMED_ESCAPES: Record<string, string> = {
 
 const ESCAPES: Escapes = Array.from({ length: 256 }, (_, byte) => {
   const character = String.fromCharCode(byte);
-  return NAMED_ESCAPES[character] ?? (/[ -~]/.test(character) ? undefined : `\\x${hex(byte)}`);
+  const hex = byte.toString(16).padStart(2, "0");
+  return NAMED_ESCAPES[character] ?? (/[ -~]/.test(character) ? undefined : `\\x${hex}`);
 });
 
 /** By length: enough for the number and the mark of any element. */
